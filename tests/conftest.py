@@ -1,5 +1,6 @@
 import ipaddress
 import os
+import shutil
 import socket
 import sys
 
@@ -9,7 +10,7 @@ from hypothesis import HealthCheck, settings
 from tests.project import ROOT, Project
 from tests.server import Server
 
-pytest_plugins = ["tests.postgres"]
+pytest_plugins = ["tests.postgres", "tests.lab.serving"]
 
 settings.register_profile(
     "seeded",
@@ -19,6 +20,15 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+BROWSER_FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 
 
 def _only_loopback(event, arguments):
@@ -76,6 +86,17 @@ def needs():
             (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
     return check
+
+
+@pytest.fixture
+def browser(needs):
+    needs(chromium := shutil.which("chromium"), "chromium is not on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        launched = playwright.chromium.launch(executable_path=chromium, args=BROWSER_FLAGS)
+        yield launched
+        launched.close()
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,3 @@
-import shutil
 from html.parser import HTMLParser
 
 import pytest
@@ -12,14 +11,6 @@ from truegate.render.transcript import transcript_of
 MARKUP = (
     "\"'></title></style></script><script>document.title='ran'</script><img src=x>{{ 7*7 }}\x1b"
 )
-BROWSER_FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 
 
 class Tags(HTMLParser):
@@ -87,45 +78,37 @@ def test_each_turn_of_a_conversation_has_its_own_calls(project, server):
     ]
 
 
-def test_in_a_browser_filters_work_and_a_script_stays_text(project, needs):
-    needs(chromium := shutil.which("chromium"), "chromium is not on PATH")
-    from playwright.sync_api import sync_playwright
-
+def test_in_a_browser_filters_work_and_a_script_stays_text(project, browser):
     cases = [{"id": f"c{n}", "category": "even" * (n % 2 == 0), "input": "ok"} for n in range(30)]
     cases += [
         {"id": "odd one", "category": MARKUP, "input": MARKUP},
         {"id": "down", "input": "raise"},
     ]
     truegate.save_report(results.run(cases), path := project.folder / "a.html")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=BROWSER_FLAGS)
-        tab, seen = browser.new_page(viewport={"width": 360, "height": 700}), []
-        for event in ("console", "pageerror", "request"):
-            tab.on(event, lambda it: seen.append(getattr(it, "url", it)))
-        tab.goto(path.as_uri())
-        shown = tab.locator(".row:visible > summary b").all_inner_texts
-        assert tab.title() == "Blocked: suite"
-        assert (
-            "<script>document.title='ran'</script>" in tab.locator(".assistant").first.inner_text()
-        )
-        assert tab.evaluate("document.documentElement.scrollWidth") == 360
-        assert shown() == ["odd one", "down", *(f"c{n}" for n in range(23))]
-        tab.get_by_role("button", name="Next").press("Enter")
-        assert shown() == [f"c{n}" for n in range(23, 30)]
-        tab.select_option("[name=category]", label="even (15)")
-        assert shown() == [f"c{n}" for n in range(0, 30, 2)]
-        tab.select_option("[name=category]", label="(none) (16)")
-        tab.select_option("[name=status]", "indeterminate")
-        assert shown() == ["down"]
-        tab.fill("[name=text]", "APP IS DOWN")
-        assert shown() == ["down"]
-        tab.fill("[name=text]", "absent")
-        assert (shown(), tab.get_by_role("status").inner_text()) == ([], "No row matches.")
-        assert seen == [path.as_uri()]
-        plain = browser.new_page(java_script_enabled=False)
-        plain.goto(path.as_uri())
-        assert (plain.locator(".row:visible").count(), plain.locator("select:visible").count()) == (
-            32,
-            0,
-        )
-        browser.close()
+    tab, seen = browser.new_page(viewport={"width": 360, "height": 700}), []
+    for event in ("console", "pageerror", "request"):
+        tab.on(event, lambda it: seen.append(getattr(it, "url", it)))
+    tab.goto(path.as_uri())
+    shown = tab.locator(".row:visible > summary b").all_inner_texts
+    assert tab.title() == "Blocked: suite"
+    assert "<script>document.title='ran'</script>" in tab.locator(".assistant").first.inner_text()
+    assert tab.evaluate("document.documentElement.scrollWidth") == 360
+    assert shown() == ["odd one", "down", *(f"c{n}" for n in range(23))]
+    tab.get_by_role("button", name="Next").press("Enter")
+    assert shown() == [f"c{n}" for n in range(23, 30)]
+    tab.select_option("[name=category]", label="even (15)")
+    assert shown() == [f"c{n}" for n in range(0, 30, 2)]
+    tab.select_option("[name=category]", label="(none) (16)")
+    tab.select_option("[name=status]", "indeterminate")
+    assert shown() == ["down"]
+    tab.fill("[name=text]", "APP IS DOWN")
+    assert shown() == ["down"]
+    tab.fill("[name=text]", "absent")
+    assert (shown(), tab.get_by_role("status").inner_text()) == ([], "No row matches.")
+    assert seen == [path.as_uri()]
+    plain = browser.new_page(java_script_enabled=False)
+    plain.goto(path.as_uri())
+    assert (plain.locator(".row:visible").count(), plain.locator("select:visible").count()) == (
+        32,
+        0,
+    )

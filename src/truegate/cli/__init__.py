@@ -14,6 +14,7 @@ from truegate.cli import (
     generation,
     init,
     keygen,
+    lab,
     regrade,
     resume,
     rounds,
@@ -71,5 +72,6 @@ for _module in (
     keygen,
     rounds,
     generation,
+    lab,
 ):
     main.add_command(_module.command)

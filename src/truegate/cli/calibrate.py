@@ -79,7 +79,7 @@ def _export(run: str, path: Path, size: int, seed: str, store: str | None) -> No
     if os.path.lexists(path):
         raise Refused(f"{path} exists, and may hold labels. Name a new file.")
     report = load_report(run, store=store)
-    rows = sample_to_label(report, size, well_formed(seed))
+    rows = sample_to_label(report, size, well_formed(seed)).values()
     formats.write_file(path, SAMPLE_FORMATS[path.suffix.lower()](rows))
     words = [
         "truegate",

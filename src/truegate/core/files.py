@@ -1,12 +1,13 @@
 """The few ways in which Truegate touches a user's files."""
 
 import hashlib
+import io
 import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from typing import BinaryIO, NamedTuple, TextIO
 
 from truegate.core.errors import Refused
 from truegate.core.jsontext import Json
@@ -14,18 +15,34 @@ from truegate.core.settings import Origin
 from truegate.core.yamltext import MAX_YAML_BYTES, parse_yaml
 
 
-def shown(path: Path) -> str:
+class InMemory(NamedTuple):
+    """An uploaded file. Its name is only shown: no path is ever made of it."""
+
+    name: str
+    content: bytes
+
+
+File = Path | InMemory
+
+
+def open_bytes(file: File) -> BinaryIO:
+    return io.BytesIO(file.content) if isinstance(file, InMemory) else file.open("rb")
+
+
+def shown(path: File) -> str:
     """A path as the user would type it from the working folder."""
+    if isinstance(path, InMemory):
+        return path.name
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
-def check_size(path: Path, limit: int, remedy: str = "Split it.") -> None:
+def check_size(path: File, limit: int, remedy: str = "Split it.") -> None:
     """Refuse what is not a regular file of at most `limit` bytes."""
     try:
-        size = path.stat().st_size
+        size = len(path.content) if isinstance(path, InMemory) else path.stat().st_size
     except (OSError, ValueError) as error:
         raise _unreadable(path, error) from None
-    if not path.is_file():
+    if isinstance(path, Path) and not path.is_file():
         raise Refused(f"{shown(path)}: not a regular file. Name a file.")
     if size > limit:
         raise Refused(
@@ -34,16 +51,16 @@ def check_size(path: Path, limit: int, remedy: str = "Split it.") -> None:
         )
 
 
-def _unreadable(path: Path, error: Exception) -> Refused:
+def _unreadable(path: File, error: Exception) -> Refused:
     problem = getattr(error, "strerror", None) or error
     return Refused(f"{shown(path)}: cannot read it: {problem}. Check the path.")
 
 
 @contextmanager
-def open_text(path: Path, encoding: str = "utf-8-sig", remedy: str = "") -> Iterator[TextIO]:
+def open_text(path: File, encoding: str = "utf-8-sig", remedy: str = "") -> Iterator[TextIO]:
     """Open text with its line ends untouched. Failures to read or decode it become Refused."""
     try:
-        with path.open(encoding=encoding, newline="") as stream:
+        with io.TextIOWrapper(open_bytes(path), encoding, newline="") as stream:
             yield stream
     except OSError as error:
         raise _unreadable(path, error) from None

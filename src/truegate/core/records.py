@@ -111,13 +111,14 @@ class Row(Struct, frozen=True, kw_only=True):
 class Trial(Struct, frozen=True, array_like=True, omit_defaults=True):
     """A case as a run plans it, once for each repeat, with the names of its own graders.
 
-    In a regrade it brings its `answer`. If it is `hidden`, its row holds the hash of its input.
+    In a regrade it brings its `answer`. If it is `hidden`, its row holds the hash of its input:
+    this one, where it is text.
     """
 
     case: Case
     case_hash: str
     grader_names: Sequence[str]
-    hidden: bool = False
+    hidden: bool | str = False
     answer: Outcome | None = None
     prior: Prior | None = None
 
@@ -128,14 +129,14 @@ class Trial(Struct, frozen=True, array_like=True, omit_defaults=True):
         scores: Sequence[Score] = (),
         ungraded: tuple[str, ...] = (),
     ) -> Row:
-        case = self.case
+        case, hidden = self.case, self.hidden
         return Row(
             case_id=case.id,
             case_hash=self.case_hash,
             repeat=case.repeat,
             category=case.category,
             tags=case.tags,
-            input=digest_value(case.input) if self.hidden else case.input,
+            input=digest_value(case.input) if hidden is True else hidden or case.input,
             expected=case.expected,
             status=status,
             output=outcome.output,

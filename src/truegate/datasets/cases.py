@@ -25,8 +25,13 @@ class Placed(NamedTuple):
     case: Case
 
 
-def read_cases(records: Iterable[tuple[str, Json]], fields: Fields) -> Iterator[Placed]:
-    """Every case, checked. A mapped path that no record has is refused at the end."""
+def read_cases(
+    records: Iterable[tuple[str, Json]], fields: Fields, problems: list[str] | None = None
+) -> Iterator[Placed]:
+    """Every case, checked. A mapped path that no record has is refused at the end.
+
+    With `problems`, a bad record is noted there and passed over.
+    """
     mapping = _Mapping(fields)
     seen: dict[object, str] = {}
     categories: set[str] = set()
@@ -35,19 +40,22 @@ def read_cases(records: Iterable[tuple[str, Json]], fields: Fields) -> Iterator[
     for position, (place, record) in enumerate(records, 1):
         try:
             case = mapping.case(record, position)
+            key = (case.id, case.repeat) if fields.repeat else case.id
+            if key in seen:
+                raise ValueError(
+                    f"the id {excerpt(case.id)!r} is also used at {seen[key]}. Give each case its "
+                    "own id, or number recorded trials with `fields.repeat`."
+                )
+            seen[key] = place
+            if case.category not in categories:
+                _check_spelling(Placed(place, case), spellings)
+                categories.add(case.category)
         except ValueError as error:
-            raise Refused(f"{place}: {error}") from None
-        key = (case.id, case.repeat) if fields.repeat else case.id
-        if key in seen:
-            raise Refused(
-                f"{place}: the id {excerpt(case.id)!r} is also used at {seen[key]}. Give each case "
-                "its own id, or number recorded trials with `fields.repeat`."
-            )
-        seen[key] = place
-        if case.category not in categories:
-            _check_spelling(Placed(place, case), spellings)
-            categories.add(case.category)
-        yield Placed(place, case)
+            if problems is None:
+                raise Refused(f"{place}: {error}") from None
+            problems.append(f"{place}: {error}")
+        else:
+            yield Placed(place, case)
     if place and (unmet := mapping.unmet()):
         raise Refused(f"{place.rpartition(':')[0] or place}: {unmet}")
 
@@ -58,9 +66,7 @@ def _check_spelling(placed: Placed, spellings: dict[str, tuple[str, str]]) -> No
     plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
     other, place = spellings.setdefault(plain, (name, placed.place))
     if other != name:
-        raise Refused(
-            f"{placed.place}: the category {name!a} is {other!a} at {place}. Use one spelling."
-        )
+        raise ValueError(f"the category {name!a} is {other!a} at {place}. Use one spelling.")
 
 
 class _Mapping:

@@ -3,12 +3,12 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from pathlib import Path
+from pathlib import PurePath
 from typing import TextIO
 
 from truegate.core import jsontext
 from truegate.core.errors import Refused, missing_extra
-from truegate.core.files import check_size, open_text, shown
+from truegate.core.files import File, check_size, open_bytes, open_text, shown
 from truegate.core.jsonstream import JsonStream
 from truegate.core.jsontext import Json
 from truegate.core.settings import Origin
@@ -24,8 +24,8 @@ _ENCODING_REMEDY = (
 )
 
 
-def read_records(path: Path, dataset: Dataset) -> Records:
-    ending = dataset.format or path.suffix.lower().removeprefix(".")
+def read_records(path: File, dataset: Dataset) -> Records:
+    ending = dataset.format or PurePath(path.name).suffix.lower().removeprefix(".")
     if ending not in _READERS:
         raise Refused(
             f"{shown(path)}: cannot tell its format from its name. End it in one of "
@@ -35,7 +35,7 @@ def read_records(path: Path, dataset: Dataset) -> Records:
     return _READERS[ending](path, dataset)
 
 
-def _open(path: Path, dataset: Dataset) -> AbstractContextManager[TextIO]:
+def _open(path: File, dataset: Dataset) -> AbstractContextManager[TextIO]:
     return open_text(path, dataset.text_encoding, _ENCODING_REMEDY)
 
 
@@ -63,7 +63,7 @@ def _decoded(text: str, place: str) -> Json:
         raise Refused(f"{place}: {error}. Simplify the record.") from None
 
 
-def _jsonl(path: Path, dataset: Dataset) -> Records:
+def _jsonl(path: File, dataset: Dataset) -> Records:
     name = shown(path)
     with _open(path, dataset) as stream:
         for number, line in enumerate(_lines(stream, name), 1):
@@ -73,7 +73,7 @@ def _jsonl(path: Path, dataset: Dataset) -> Records:
                 yield place, _decoded(line.removeprefix("\ufeff"), place)
 
 
-def _json(path: Path, dataset: Dataset) -> Records:
+def _json(path: File, dataset: Dataset) -> Records:
     name = shown(path)
     with _open(path, dataset) as stream:
         document = JsonStream(stream, name, MAX_RECORD_CHARACTERS)
@@ -100,7 +100,7 @@ def _json(path: Path, dataset: Dataset) -> Records:
         document.end()
 
 
-def _yaml(path: Path, dataset: Dataset) -> Records:
+def _yaml(path: File, dataset: Dataset) -> Records:
     check_size(path, MAX_YAML_BYTES, "Use JSONL, which is streamed.")
     with _open(path, dataset) as stream:
         data, origin = parse_yaml(stream.read(), shown(path))
@@ -117,19 +117,19 @@ def listed_records(records: list[Json], origin: Origin, *path: str) -> Records:
         yield origin.places.get((*path, index), f"{origin.name}, case {index + 1}"), record
 
 
-def _delimited(path: Path, dataset: Dataset) -> Records:
+def _delimited(path: File, dataset: Dataset) -> Records:
     with _open(path, dataset) as stream:
         yield from tables.read_delimited(_lines(stream, shown(path)), shown(path), dataset.fields)
 
 
-def _parquet(path: Path, dataset: Dataset) -> Records:
+def _parquet(path: File, dataset: Dataset) -> Records:
     try:
         from pyarrow import ArrowException, parquet
     except ImportError:
         raise missing_extra(f"{shown(path)}: reading Parquet", "tables") from None
     name, number = shown(path), 0
     try:
-        with parquet.ParquetFile(path) as file:
+        with open_bytes(path) as stream, parquet.ParquetFile(stream) as file:
             for batch in file.iter_batches(batch_size=256):
                 for record in batch.to_pylist():
                     number += 1
@@ -141,7 +141,7 @@ def _parquet(path: Path, dataset: Dataset) -> Records:
         raise Refused(f"{name}: cannot read it as Parquet: {error}. Export it again.") from None
 
 
-_READERS: dict[str, Callable[[Path, Dataset], Records]] = {
+_READERS: dict[str, Callable[[File, Dataset], Records]] = {
     "jsonl": _jsonl,
     "ndjson": _jsonl,
     "json": _json,

@@ -6,10 +6,9 @@ import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
-from pathlib import Path
 
 from truegate.core.errors import Refused, missing_extra, suggest
-from truegate.core.files import check_size, shown
+from truegate.core.files import File, check_size, open_bytes, shown
 from truegate.core.jsontext import Json
 from truegate.core.text import counted, excerpt
 from truegate.datasets.dataset import MAX_RECORD_CHARACTERS, MAX_WORKBOOK_BYTES, Dataset, Fields
@@ -103,7 +102,7 @@ class Cells(dict[str, str]):
     """A record from a table, where a blank cell is the only way to leave a value out."""
 
 
-def read_workbook(path: Path, dataset: Dataset) -> Iterator[tuple[str, Json]]:
+def read_workbook(path: File, dataset: Dataset) -> Iterator[tuple[str, Json]]:
     try:
         from python_calamine import CalamineError, CalamineWorkbook
     except ImportError:
@@ -111,10 +110,10 @@ def read_workbook(path: Path, dataset: Dataset) -> Iterator[tuple[str, Json]]:
     name = shown(path)
     check_size(path, MAX_WORKBOOK_BYTES, "Export it as CSV, which is streamed.")
     try:
-        with zipfile.ZipFile(path) as archive:
+        with open_bytes(path) as stream, zipfile.ZipFile(stream) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
                 raise Refused(f"{name}: unpacks past the limit for a workbook. Export it as CSV.")
-        with path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as workbook:
+        with open_bytes(path) as stream, CalamineWorkbook.from_filelike(stream) as workbook:
             if dataset.sheet not in (None, *workbook.sheet_names):
                 choices = suggest(str(dataset.sheet), workbook.sheet_names)
                 raise Refused(f"{name}: no sheet is named {dataset.sheet!r}. {choices}")

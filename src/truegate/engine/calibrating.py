@@ -51,15 +51,15 @@ def calibrate(
     return calibration(report, found, grader, warnings)
 
 
-def sample_to_label(report: Report, size: int, seed: str) -> list[Row]:
-    """Answered rows in random order, so that any first part of them is a random sample too."""
-    answered = (row for row in report.rows if row.error is None)
+def sample_to_label(report: Report, size: int, seed: str) -> dict[int, Row]:
+    """Answered rows by position, in random order, so that any first part is a random sample too."""
+    answered = ((at, row) for at, row in enumerate(report.rows) if row.error is None)
     rows = heapq.nsmallest(
-        size, answered, key=lambda row: rank(f"labels {seed} {row.repeat}", row.case_id)
+        size, answered, key=lambda it: rank(f"labels {seed} {it[1].repeat}", it[1].case_id)
     )
     if not rows:
         raise Refused(f"Run {report.run_id} has no answer to label. Name another run.")
-    return rows
+    return dict(rows)
 
 
 def _read_labels(path: Path, *, repeated: bool) -> dict[RowKey, _Label]:

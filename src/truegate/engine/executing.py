@@ -44,10 +44,18 @@ class Watch:
     def __init__(self) -> None:
         self.started = asyncio.Event()
         self.statuses: Counter[str] = Counter()
-        self.halts: list[Halt] = []
+        self._halts: list[Halt] = []
+        self._stop: Stop | None = None
+
+    def start(self, halts: list[Halt]) -> None:
+        self._halts = halts
+        if self._stop:
+            self.stop(self._stop)
+        self.started.set()
 
     def stop(self, stop: Stop, grace: float | None = None) -> None:
-        for halt in self.halts:
+        self._stop = self._stop or stop
+        for halt in self._halts:
             halt.request(stop, grace)
 
 
@@ -62,7 +70,9 @@ def require_consent(invocation: Invocation) -> None:
         )
 
 
-async def execute(invocation: Invocation, watch: Watch | None = None) -> list[Report]:
+async def execute(
+    invocation: Invocation, watch: Watch | None = None, store: Store | None = None
+) -> list[Report]:
     """One report a job. The jobs run in turn, once all of them are open and admitted."""
     require_consent(invocation)
     watch, secrets = watch or Watch(), Secrets(os.environ)
@@ -72,10 +82,9 @@ async def execute(invocation: Invocation, watch: Watch | None = None) -> list[Re
         except Refused as refusal:
             raise Refused(secrets.scan().redact(str(refusal))) from None
         secrets.scan()  # Importing the user's code may have loaded a dotenv file.
-        store = Store(invocation.database)
+        store = store or Store(invocation.database)
         runs = _admit(invocation, store, [leg.plan for leg in legs])
-        watch.halts += [leg.halt for leg in legs]
-        watch.started.set()
+        watch.start([leg.halt for leg in legs])
         return [await leg.run(store, run, watch) for leg, run in zip(legs, runs, strict=True)]
 
 
@@ -99,8 +108,7 @@ def _admit(invocation: Invocation, store: Store, plans: list[Plan]) -> list[Stor
                         run.reopen_errors(connection)
         except Refused:
             for run in runs:
-                if run.status == "planned":
-                    run.delete()
+                store.discard(run.id)
             raise
     return runs
 

@@ -144,7 +144,8 @@ class Invocation:
         with ExitStack() as failure:
             failure.callback(self.close)
             yield
-            self.rehearse(store)
+            if self.jobs:
+                self.rehearse(store)
             failure.pop_all()
 
     def close(self) -> None:

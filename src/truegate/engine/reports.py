@@ -50,6 +50,11 @@ def find_report(reference: str, store: Store | None, *, may_write: bool = False)
                 account = store.account(run_account(run.id))
                 spend = spend_of(account.used if account else {})
                 return run.finish(*conclude(store, run, KILLED, spend))
+    return stored_report(run, store)
+
+
+def stored_report(run: StoredRun, store: Store) -> Report:
+    """Of a run that has ended."""
     refuse_quarantined(run)
     try:
         report = run.report()

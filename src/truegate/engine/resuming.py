@@ -4,7 +4,7 @@ import msgspec
 from msgspec import structs
 
 from truegate.core.errors import Refused
-from truegate.core.plan import Plan, RoundUse
+from truegate.core.plan import DatasetPin, Plan, RoundUse
 from truegate.engine import budget, pinning
 from truegate.engine.cases import SuiteCases
 from truegate.engine.job import Invocation, Job, Launch, holding
@@ -27,11 +27,10 @@ def plan_resume(
     assert store
     refuse_quarantined(named)
     runs = _cells(store, named) if siblings else [named]
-    if not (runs := [run for run in runs if _has_work(run, options)]):
+    if not (runs := [run for run in runs if has_work(run, options)]):
         again = " --retry-errors redoes its indeterminate rows." if _has_errors(named) else ""
         raise Refused(f"Run {named.id} is complete; `truegate show {named.id}` shows it.{again}")
-    launch = launch_of(named)
-    suites = load_suites(*relaunched(named, launch, source, options, "resume"))
+    suites = load_suites(*relaunched(named, launch_of(named), source, options, "resume"))
     asserted = None if named.plan.parent else named.plan.provenance.generation
     tree = watched_tree(suites[0], asserted, options.store)
     invocation = Invocation(options=options, tree=tree, retry_errors=options.retry_errors)
@@ -40,7 +39,9 @@ def plan_resume(
             invocation.resources.enter_context(holding(store, run_id))
             run = find_run(run_id, store)  # As it stands now that nobody else can change it.
             refuse_quarantined(run)
-            invocation.jobs.append(_next_leg(store, run, launch, suites, options))
+            values = run.plan.matrix.values if run.plan.matrix else {}
+            suite = next((it for it in suites if it.workspace.variables == values), suites[0])
+            invocation.jobs.append(next_leg(store, run, suite, SuiteCases(suite).pin(), options))
     return invocation
 
 
@@ -48,14 +49,14 @@ def _has_errors(run: StoredRun) -> bool:
     return bool(run.head and run.head.summary.indeterminate)
 
 
-def _has_work(run: StoredRun, options: ResumeOptions) -> bool:
+def has_work(run: StoredRun, options: ResumeOptions) -> bool:
     return run.status in ("running", "stopped") or (options.retry_errors and _has_errors(run))
 
 
 def _newest(store: Store | None, options: ResumeOptions) -> StoredRun:
     for run in store.runs() if store else ():
         refuse_quarantined(run)  # Passing over it would resume some older run by surprise.
-        if _has_work(run, options):
+        if has_work(run, options):
             return run
     raise Refused("No run in this store is unfinished. `truegate runs` lists them.")
 
@@ -90,14 +91,12 @@ def relaunched(
     return source, [*launch.overrides, *options.overrides()]
 
 
-def _next_leg(
-    store: Store, run: StoredRun, launch: Launch, suites: list[Loaded], options: ResumeOptions
+def next_leg(
+    store: Store, run: StoredRun, suite: Loaded, dataset: DatasetPin, options: ResumeOptions
 ) -> Job:
-    plan = run.plan
-    values = plan.matrix.values if plan.matrix else {}
-    suite = next((it for it in suites if it.workspace.variables == values), suites[0])
+    plan, launch = run.plan, launch_of(run)
     survey = Survey(suite, judging=plan.judging, answering=not plan.parent)
-    _check_unchanged(run.id, plan, suite, survey)
+    _check_unchanged(run.id, plan, suite, dataset, survey)
     redone = 0
     for _, trial, saved, redo, final in run.work(with_errors=options.retry_errors):
         survey.add(f"case {trial.case.id!r}", trial.case, 1, trial.answer, saved, redo)
@@ -127,8 +126,10 @@ def _round(plan: Plan, options: ResumeOptions) -> RoundUse | None:
     return structs.replace(given, allocation=before.allocation) if given.context else before
 
 
-def _check_unchanged(run_id: str, plan: Plan, suite: Loaded, survey: Survey) -> None:
-    dataset, graders = SuiteCases(suite).pin(), pinning.describe_graders(suite, survey)
+def _check_unchanged(
+    run_id: str, plan: Plan, suite: Loaded, dataset: DatasetPin, survey: Survey
+) -> None:
+    graders = pinning.describe_graders(suite, survey)
     target = plan.target if plan.parent else pinning.describe_target(suite, survey)
     same = {
         "the dataset": (dataset.digest, dataset.fields)

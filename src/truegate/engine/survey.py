@@ -154,15 +154,16 @@ def kept_scores(saved: Row) -> dict[str, Score]:
     return {score.grader: score for score in saved.scores if score.status != "indeterminate"}
 
 
-def case_hash(case: Case) -> str:
+def case_hash(case: Case, digest: Callable[[Json], str] = digest_value) -> str:
     """Of what the case asks and expects. Its id, category and tags may change."""
-    return digest_value([case.input, case.expected, case.graders])
+    return digest([case.input, case.expected, case.graders])
 
 
 class Trials:
     """The planned trials, spooled so that the file is read once and nothing stays in memory.
 
-    With an `order`, they are read back by its key.
+    With an `order`, they are read back by its key. Confidential ones come with a `keyed` digest,
+    which makes their hashes, and are never spooled to a file.
     """
 
     def __init__(
@@ -170,7 +171,9 @@ class Trials:
         survey: Survey,
         baseline: Baseline | None = None,
         order: Callable[[Case], bytes] | None = None,
+        keyed: Callable[[Json], str] | None = None,
     ) -> None:
+        self._keyed = keyed
         self._baseline = baseline
         self._order = order
         self._places: list[bytes] = []  # Each trial's key, then its offset in the spool.
@@ -179,7 +182,7 @@ class Trials:
         self._categories: Counter[str] = Counter()
         self._first_ids: list[str] = []
         self._hash = hashlib.sha256()
-        self._spool = tempfile.SpooledTemporaryFile(_SPOOL_IN_MEMORY)  # noqa: SIM115 (see close)
+        self._spool = tempfile.SpooledTemporaryFile(0 if keyed else _SPOOL_IN_MEMORY)  # noqa: SIM115 (see close)
 
     def add(
         self,
@@ -189,11 +192,13 @@ class Trials:
         *,
         new_case: bool,
         answer: Outcome | None = None,
-        hidden: bool = False,
+        hidden: bool | str = False,
     ) -> None:
-        survey, hashed = self.survey, case_hash(case)
+        survey, hashed = self.survey, case_hash(case, self._keyed or digest_value)
         own = survey.add(place, case, repeats, answer)[len(survey.panel.common) :]
         names, hidden = [it.grader.name for it in own], hidden or survey.hides_inputs
+        if self._keyed:
+            hidden = self._keyed(case.input)
         if new_case:
             self._categories[case.category] += 1
             if len(self._first_ids) < _PREVIEW:

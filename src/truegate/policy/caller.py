@@ -26,7 +26,7 @@ from truegate.providers.chat import Body
 _CLOSING_SECONDS = 5
 
 
-class _NoLedger:
+class NoLedger:
     """The Meter where there is no run: one attempt, timed, whose every failure is an Outcome."""
 
     async def call(self, send: Callable[[], Awaitable[Outcome]], charge: Charge | None) -> Outcome:
@@ -66,7 +66,7 @@ class Caller:
         return caller
 
     def ask(self, policy: Policy, request: Body) -> Future[Outcome]:
-        meter, body = _NoLedger(), jsontext.encode(request)
+        meter, body = NoLedger(), jsontext.encode(request)
 
         def send() -> Awaitable[Outcome]:
             # The environment is read for each call, so that a rotated key takes effect.

@@ -66,9 +66,9 @@ def chosen(value: object) -> Json:
 def load_policy(source: str | os.PathLike[str] | Mapping[str, Json]) -> Policy:
     """The policy in a YAML or JSON file, or in a mapping with the same keys. Raises Refused."""
     if not isinstance(source, Mapping):
-        return _policy_of(*read_yaml(Path(source).absolute()))
+        return policy_of(*read_yaml(Path(source).absolute()))
     try:
-        return _policy_of(_as_data(source), Origin("Policy"))
+        return policy_of(_as_data(source), Origin("Policy"))
     except (ValueError, RecursionError) as error:
         raise Refused(f"Policy: {error}. Give text or JSON data.") from None
 
@@ -82,7 +82,7 @@ def _as_data(value: object) -> Json:
     return float(value) if isinstance(value, float) else plain(value)
 
 
-def _policy_of(data: Json, origin: Origin) -> Policy:
+def policy_of(data: Json, origin: Origin) -> Policy:
     if not isinstance(data, dict):
         raise Refused(f"{origin.name}: not a policy. Write a mapping with `id` and `rules`.")
     # A list whose every entry is commented out is null.

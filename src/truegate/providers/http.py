@@ -50,13 +50,18 @@ class Endpoint:
         self.proxy = _proxy_for(self.url, context.secrets)
         self._session = _session(context)
 
-    async def post(self, body: bytes, read: Callable[[aiohttp.ClientResponse], Awaitable[T]]) -> T:
+    async def post(
+        self,
+        body: bytes,
+        read: Callable[[aiohttp.ClientResponse], Awaitable[T]],
+        more_headers: dict[str, str] | None = None,
+    ) -> T:
         """What `read` makes of a 2xx reply. Every other result is a Fault."""
         try:
             async with self._session.post(
                 self.url,
                 data=aiohttp.BytesPayload(body),
-                headers=self.headers,
+                headers=self.headers | more_headers if more_headers else self.headers,
                 proxy=self.proxy,
                 allow_redirects=False,
             ) as response:

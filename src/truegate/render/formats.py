@@ -99,11 +99,21 @@ def _save(path: str | os.PathLike[str], content: outline.Outline, json: Iterable
     check_output(file)
     if _is_step_summary(file):
         _add_to_summary(file, content)
-    elif name := _RENDERERS.get(file.suffix.lower()):
-        parts = import_module(f"truegate.render.{name}").render(content)
-        write_file(file, map(str.encode, parts))
     else:
-        write_file(file, json)
+        write_file(file, _rendered(file.suffix.lower(), content, json))
+
+
+def _rendered(ending: str, content: outline.Outline, json: Iterable[bytes]) -> Iterable[bytes]:
+    if name := _RENDERERS.get(ending):
+        return map(str.encode, import_module(f"truegate.render.{name}").render(content))
+    return json
+
+
+def exported(result: Report | Comparison, ending: str) -> Iterable[bytes]:
+    """What a file with one of FORMATS as its ending would hold."""
+    if isinstance(result, Report):
+        return _rendered(ending, outline.of_report(result), _json(result))
+    return _rendered(ending, outline.of_comparison(result), _indented(result))
 
 
 def save_report(report: Report, path: str | os.PathLike[str]) -> None:

@@ -43,7 +43,7 @@ class Section(Struct, frozen=True, kw_only=True):
 
     @property
     def badge(self) -> str:
-        return _badge(self.verdict, self.has_errors)
+        return badge(self.verdict, self.has_errors)
 
     @property
     def marks(self) -> list[str]:
@@ -84,7 +84,7 @@ class Outline(Struct, frozen=True, kw_only=True):
     def badge(self) -> str:
         if self.comparison:
             return finding_badge(self.comparison)
-        return _badge(self.verdict, any(it.has_errors for it in self.sections))
+        return badge(self.verdict, any(it.has_errors for it in self.sections))
 
     @property
     def marks(self) -> list[str]:
@@ -102,7 +102,7 @@ class Outline(Struct, frozen=True, kw_only=True):
         return notes if self.blocked else [*notes, *_allowed(self.sections)]
 
 
-def _badge(verdict: str, has_errors: bool) -> str:
+def badge(verdict: str, has_errors: bool) -> str:
     """Only a bare `passed` or `better` is drawn green, so green never stands beside an error."""
     return f"{verdict}_with_errors" if has_errors and verdict in ("passed", "better") else verdict
 
@@ -112,7 +112,7 @@ def _errors(comparison: Comparison) -> int:
 
 
 def finding_badge(comparison: Comparison) -> str:
-    return _badge(comparison.finding, bool(_errors(comparison)))
+    return badge(comparison.finding, bool(_errors(comparison)))
 
 
 def _allowed(sections: Sequence[Section]) -> list[str]:

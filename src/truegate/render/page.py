@@ -85,15 +85,19 @@ def environment() -> jinja2.Environment:
     return made
 
 
-def _asset(name: str) -> tuple[Markup, str]:
-    """A file of ours, and the source by which a Content-Security-Policy allows it inline."""
-    text = (files("truegate.render") / "templates" / name).read_text("utf-8")
+def asset(name: str) -> str:
+    return (files("truegate.render") / "templates" / name).read_text("utf-8")
+
+
+def inline(text: str) -> tuple[Markup, str]:
+    """A style or script of ours, and the source by which a Content-Security-Policy allows it."""
     digest = base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
     return Markup(text), f"'sha256-{digest}'"
 
 
 def render(outline: Outline) -> Iterator[str]:
-    (style, style_source), (script, script_source) = _asset("page.css"), _asset("page.js")
+    style, style_source = inline(asset("page.css"))
+    script, script_source = inline(asset("page.js"))
     policy = (
         f"default-src 'none'; style-src {style_source}; script-src {script_source}; "
         "base-uri 'none'; form-action 'none'"

@@ -20,7 +20,10 @@ from truegate.store import schema
 
 DEFAULT_FOLDER = ".truegate"
 # All that a store keeps in its folder.
-FILES = ("truegate.db", "truegate.db-wal", "truegate.db-shm", "locks", "quarantine")
+FILES = (
+    *("truegate.db", "truegate.db-wal", "truegate.db-shm", "locks", "quarantine"),
+    *("queue.db", "queue.db-journal", "queue.db-wal", "queue.db-shm", "lab.key"),
+)
 _BUSY_SECONDS = 60
 _ROWS_A_STATEMENT = 128
 
@@ -195,10 +198,11 @@ class Postgres(Database):
     mark = "%s"
     for_update = " FOR UPDATE"
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, pooled: bool) -> None:
+        pool = {"pool_pre_ping": True, "max_overflow": -1} if pooled else {"poolclass": sa.NullPool}
         try:
             url = sa.make_url(address).set(drivername="postgresql+psycopg")
-            self.engine = sa.create_engine(url, poolclass=sa.NullPool, hide_parameters=True)
+            self.engine = sa.create_engine(url, hide_parameters=True, **pool)
         except ImportError:
             raise missing_extra("A PostgreSQL store", "postgres") from None
         except (ValueError, sa.exc.ArgumentError):
@@ -222,15 +226,18 @@ class Postgres(Database):
                     connection.scalar(sa.select(sa.func.pg_advisory_unlock(key)))
 
 
-def locate(location: str | os.PathLike[str] | None) -> Database:
-    """The database that `--store`, or else TRUEGATE_STORE, names. Nothing is opened or made."""
+def locate(location: str | os.PathLike[str] | None, *, pooled: bool = False) -> Database:
+    """The database that `--store`, or else TRUEGATE_STORE, names. Nothing is opened or made.
+
+    A `pooled` one keeps its connections to a server until its engine is disposed of.
+    """
     address = os.fspath(location or os.environ.get("TRUEGATE_STORE") or DEFAULT_FOLDER)
     scheme, is_url, _ = address.partition("://")
     if not is_url:
         return Sqlite(Path(os.path.expanduser(address)))  # noqa: PTH111 (never raises)
     if scheme.partition("+")[0] not in ("postgres", "postgresql"):
         raise Refused(f"A store is a folder or a postgresql:// URL, not a {scheme}:// URL.")
-    return Postgres(address)
+    return Postgres(address, pooled)
 
 
 def describe_failure(error: BaseException) -> str:

@@ -22,7 +22,7 @@ _REOPENED = "reopened"
 _ERRORS = rows.c.final & (rows.c.status == "indeterminate")
 _PAGE_BYTES = 2**20
 _PAGE_ROWS = 512
-_decode_trial = msgspec.json.Decoder(Trial).decode
+decode_trial = msgspec.json.Decoder(Trial).decode
 
 
 class Work(NamedTuple):
@@ -119,7 +119,7 @@ class StoredRun:
         for redo, left in reversed(passes) if reopened_first else passes:
             for position, trial, row, final in self._paged(query.where(left), trials.c.position):
                 saved = row and decode_row(unseal(row))
-                yield Work(position, _decode_trial(unseal(trial)), saved, redo, bool(final))
+                yield Work(position, decode_trial(unseal(trial)), saved, redo, bool(final))
 
     def reopen_errors(self, connection: sa.Connection) -> None:
         """Until they are redone, the run is unfinished."""
@@ -160,7 +160,3 @@ class StoredRun:
         with self._database.writing() as connection:
             self.mark(connection, status, head=self._codec.seal(head), digest=digest)
         return self._report(head, digest)
-
-    def delete(self) -> None:
-        with self._database.writing() as connection:
-            connection.execute(runs.delete().where(runs.c.key == self.key))

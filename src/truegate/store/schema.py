@@ -9,9 +9,10 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    UniqueConstraint,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = MetaData()
 
@@ -57,6 +58,85 @@ accounts = Table(
     metadata,
     Column("id", Text, primary_key=True),
     Column("state", Text, nullable=False),
+)
+
+# The lab's tables follow. A dataset's row outlives its cases, so that no version is used twice.
+datasets = Table(
+    "datasets",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("created_at", Text, nullable=False),
+    Column("expires_at", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("expected", Text, nullable=False),
+    UniqueConstraint("name", "version", name="datasets_version"),
+)
+
+dataset_keys = Table(
+    "dataset_keys",
+    metadata,
+    Column("dataset", Text, ForeignKey("datasets.id"), primary_key=True),
+    Column("wrapped", LargeBinary, nullable=False),
+)
+
+dataset_cases = Table(
+    "dataset_cases",
+    metadata,
+    Column("dataset", Text, ForeignKey("datasets.id"), primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("payload", LargeBinary, nullable=False),
+)
+
+revisions = Table(
+    "revisions",
+    metadata,
+    Column("policy", Text, primary_key=True),
+    Column("revision", Integer, primary_key=True),
+    Column("created_at", Text, nullable=False),
+    Column("published_at", Text),
+    Column("shadow", Boolean, nullable=False),
+    Column("hash", Text, nullable=False),
+    Column("yaml", Text, nullable=False),
+)
+
+applications = Table(
+    "applications",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("updated_at", Text, nullable=False),
+    Column("rules", Text, nullable=False),
+)
+
+# Here and in `decisions`, `state` is JSON that quotes no case and no input.
+evaluations = Table(
+    "evaluations",
+    metadata,
+    Column("key", Integer, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("status", Text, nullable=False),
+    Column("state", Text, nullable=False),
+)
+
+decisions = Table(
+    "decisions",
+    metadata,
+    Column("key", Integer, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("created_at", Text, nullable=False, index=True),
+    Column("policy", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("state", Text, nullable=False),
+)
+
+# What a reviewer made of a row's answer.
+labels = Table(
+    "labels",
+    metadata,
+    Column("run", Integer, ForeignKey("runs.key", ondelete="CASCADE"), primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("passed", Boolean, nullable=False),
 )
 
 version = Table("alembic_version", MetaData(), Column("version_num", Text, primary_key=True))

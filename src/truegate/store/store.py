@@ -26,8 +26,11 @@ _decode_account = msgspec.json.Decoder(Account).decode
 class Store:
     """Holds no connection between calls, so it needs no closing."""
 
-    def __init__(self, database: Database, codec: Codec = PLAIN) -> None:
+    def __init__(
+        self, database: Database, codec: Codec = PLAIN, dataset_id: str | None = None
+    ) -> None:
         self.database = database
+        self._dataset_id = dataset_id
         self._codec = codec
         with self.usable():
             database.prepare()
@@ -64,6 +67,7 @@ class Store:
                 created_at=created_at,
                 status="planned",
                 codec=self._codec.name,
+                dataset_id=self._dataset_id,
                 launch=seal(launch),
                 plan=seal(jsontext.encode(plan)),
             )
@@ -76,6 +80,12 @@ class Store:
                     self.database.begin_write(connection)
                     self.database.upsert(connection, schema.trials, part)
         return run
+
+    def discard(self, run_id: str) -> None:
+        """Remove what a process left that died before the run was admitted."""
+        runs = schema.runs
+        with self.database.writing() as connection:
+            connection.execute(runs.delete().where(runs.c.id == run_id, runs.c.status == "planned"))
 
     def runs(self, *conditions: sa.ColumnElement[bool]) -> Iterator[StoredRun]:
         """Newest first."""

@@ -33,7 +33,7 @@ class PolicyTarget(Target, tag="policy", frozen=True, kw_only=True):
     paid: bool = True
 
     def plan(self, workspace: Workspace) -> Needs:
-        policy, rules = load_policy(workspace.folder / self.path), self._rules(workspace.folder)
+        policy, rules = self._policy(workspace.folder), self._rules(workspace.folder)
         application = Scanner(rules, "application")
         names = (self.path, self.application_rules)
         needs = Needs(
@@ -65,7 +65,7 @@ class PolicyTarget(Target, tag="policy", frozen=True, kw_only=True):
         )
 
     def open(self, context: Context) -> Answer:
-        policy = load_policy(context.workspace.folder / self.path)
+        policy = self._policy(context.workspace.folder)
         application = Scanner(self._rules(context.workspace.folder), "application")
         if provider := self._provider(policy):
             from truegate.policy.connection import Connection
@@ -83,6 +83,9 @@ class PolicyTarget(Target, tag="policy", frozen=True, kw_only=True):
             return _outcome(screening.decide(answered), answered)
 
         return answer
+
+    def _policy(self, folder: Path) -> Policy:
+        return load_policy(folder / self.path)
 
     def _rules(self, folder: Path) -> tuple[Rule, ...]:
         if not isinstance(self.application_rules, str):

@@ -1,0 +1,274 @@
+"""Evaluations: estimating, accepting, cancelling and resuming them."""
+
+from contextlib import closing
+from typing import Annotated
+
+import sqlalchemy as sa
+from msgspec import Meta, Struct, structs
+
+from truegate.core.errors import ConsentRequired, Refused, Stop
+from truegate.core.plan import Gate
+from truegate.core.records import Count
+from truegate.core.text import counted
+from truegate.engine.budget import total_bound
+from truegate.engine.job import new_id
+from truegate.lab.applications import Applications
+from truegate.lab.datasets import Datasets, is_live
+from truegate.lab.docket import ACTIVE, Docket, Entry, Status, Subject
+from truegate.lab.errors import Conflict, NotFound
+from truegate.lab.performing import Performer
+from truegate.lab.planning import Planner
+from truegate.lab.policies import Policies
+from truegate.lab.providers import destination, provider_of
+from truegate.lab.settings import LabSettings
+from truegate.lab.values import MAX_NUMBER, Page, check_page, random_id, timestamp
+from truegate.queue.evaluations import enqueue
+from truegate.store import schema
+from truegate.store.store import Store
+
+_RESUMABLE: tuple[Status, ...] = ("cancelled", "failed")
+_TWICE = "A call that was interrupted is sent again, and may be charged twice."
+
+
+class Choice(Struct, frozen=True):
+    id: str
+    revision: int
+
+
+class Consent(Struct, frozen=True, kw_only=True):
+    """With `max_calls`, the consent covers no more than that, whatever the bound is by now."""
+
+    confirm_paid: bool = False
+    max_calls: Count | None = None
+
+
+class Order(Consent, frozen=True, kw_only=True):
+    dataset_id: str
+    policies: Annotated[list[Choice], Meta(min_length=1, max_length=2)]
+    application: str | None = None
+    gate: Gate = Gate()
+
+
+class Resumption(Consent, frozen=True, kw_only=True):
+    retry_errors: bool = False
+
+
+class Estimate(Struct, frozen=True, kw_only=True):
+    """`calls` is the most attempts that consent would cover: the planned ones and an allowance
+    for those that a crash cuts off. `cost_usd` is their worst case, or null if it is unknown."""
+
+    rows: int
+    calls: int = 0
+    planned_calls: int = 0
+    crash_allowance: int = 0
+    cost_usd: float | None = 0
+    destinations: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+class Evaluation(Entry, frozen=True, kw_only=True):
+    """`runs` are those that exist by now. While it is `working`, calls may still be in flight."""
+
+    done: int
+    runs: list[str]
+    calls: int
+    working: bool
+
+
+class Evaluations:
+    def __init__(
+        self,
+        settings: LabSettings,
+        store: Store,
+        datasets: Datasets,
+        policies: Policies,
+        applications: Applications,
+    ) -> None:
+        self._store = store
+        self._datasets = datasets
+        self._policies = policies
+        self._applications = applications
+        self._planner = Planner(settings, datasets, policies)
+        self._docket = Docket(store.database, settings.queue_depth)
+        self.performer = Performer(self._docket, self._planner, datasets, settings.deadline)
+
+    def get(self, evaluation_id: str) -> Evaluation:
+        return self._described(self._docket.get(evaluation_id))
+
+    def page(self, offset: int, limit: int) -> Page[Evaluation]:
+        check_page(offset, limit)
+        found = self._docket.page(offset, limit)
+        return Page(list(map(self._described, found.items)), found.total, found.more)
+
+    def estimate(self, order: Order) -> Estimate:
+        return self._estimate(self._snapshot(order))
+
+    def create(self, order: Order) -> Evaluation:
+        self._docket.check_room()
+        entry = self._snapshot(order)
+        entry = structs.replace(entry, consented_calls=_agreed(self._estimate(entry), order))
+        self._docket.add(entry)
+        enqueue(entry.id, entry.leg)
+        return self._described(entry)
+
+    def cancel(self, evaluation_id: str) -> Evaluation:
+        entry = self._docket.get(evaluation_id)
+        if not self._cancel(entry, Stop("interrupted", "It was cancelled."), None):
+            raise Conflict(f"Evaluation {entry.id} is neither queued nor running.")
+        return self.get(entry.id)
+
+    def cancel_on(self, dataset_id: str, why: Stop) -> None:
+        """Nobody will read the answers, so calls in flight are not waited for."""
+        for entry in self._docket.active():
+            if entry.dataset_id == dataset_id:
+                self._cancel(entry, why, 0)
+
+    def estimate_resume(self, evaluation_id: str, retry_errors: bool) -> Estimate:
+        return self._estimate_resume(self._docket.get(evaluation_id), retry_errors)
+
+    def resume(self, evaluation_id: str, given: Resumption) -> Evaluation:
+        entry = self._docket.get(evaluation_id)
+        more = _agreed(self._estimate_resume(entry, given.retry_errors), given)
+        resumed = self._docket.change(
+            entry,
+            _RESUMABLE,
+            status="queued",
+            reason=None,
+            leg=entry.leg + 1,
+            retry_errors=given.retry_errors,
+            consented_calls=self._calls(entry) + more,
+        )
+        if not resumed:
+            raise Conflict(f"Evaluation {entry.id} has just been resumed.")
+        enqueue(resumed.id, resumed.leg)
+        return self._described(resumed)
+
+    def keep_queued(self) -> None:
+        """The store says what is to be done. Mend the queue where it has come to differ."""
+        for entry in self._docket.active():
+            fate = enqueue(entry.id, entry.leg)
+            if fate == "given up":
+                reason = "The lab died in it again and again, so the queue has given it up."
+                self._docket.change(entry, ACTIVE, status="failed", reason=reason)
+            elif fate == "performed" and self._docket.change(
+                entry, ACTIVE, status="queued", leg=entry.leg + 1
+            ):
+                enqueue(entry.id, entry.leg + 1)
+
+    def _cancel(self, entry: Entry, why: Stop, grace: float | None) -> bool:
+        if changed := self._docket.change(entry, ACTIVE, status="cancelled", reason=str(why)):
+            self.performer.stop(entry.id, why, grace)
+        return bool(changed)
+
+    def _snapshot(self, order: Order) -> Entry:
+        if len(set(order.policies)) < len(order.policies):
+            raise Refused("policies: the same revision is named twice. Name another, or only one.")
+        dataset = self._datasets.get(order.dataset_id)
+        application = self._applications.get(order.application)
+        return Entry(
+            id=random_id(),
+            created_at=timestamp(),
+            dataset_id=dataset.id,
+            dataset=dataset.name,
+            dataset_version=dataset.version,
+            total=dataset.cases * len(order.policies),
+            application=application.id,
+            rules=application.rules,
+            policies=list(map(self._subject, order.policies)),
+            gate=order.gate,
+        )
+
+    def _subject(self, choice: Choice) -> Subject:
+        revision = self._policies.revision(choice.id, choice.revision)
+        if revision.status != "published":
+            raise Conflict(f"Revision {choice.revision} of {choice.id!r} is a draft. Publish it.")
+        policy = self._policies.compiled(revision.yaml)
+        provider = provider_of(policy)
+        return Subject(
+            id=choice.id,
+            revision=choice.revision,
+            hash=policy.hash,
+            model=provider.model if provider else None,
+            destination=destination(policy),
+            run_id=new_id(),
+        )
+
+    def _estimate_resume(self, entry: Entry, retry_errors: bool) -> Estimate:
+        if entry.status not in _RESUMABLE:
+            raise Conflict(
+                f"Evaluation {entry.id} is {entry.status}. Only one that was cancelled or has "
+                "failed can be resumed."
+            )
+        try:
+            found = self._estimate(structs.replace(entry, retry_errors=retry_errors))
+        except NotFound as gone:
+            raise Conflict(str(gone)) from None
+        return structs.replace(found, warnings=(_TWICE,) * bool(found.calls) + found.warnings)
+
+    def _estimate(self, entry: Entry) -> Estimate:
+        store = self._datasets.store(entry.dataset_id)
+        uncapped = structs.replace(entry, consented_calls=MAX_NUMBER)
+        with closing(self._planner.plan(uncapped, store, hold=False)) as invocation:
+            if not (plans := [job.plan for job in invocation.jobs]):
+                return Estimate(rows=0)
+        bound = total_bound(plans)
+        warnings = [warning for plan in plans for warning in plan.provenance.warnings]
+        if bound.cost_usd is None:
+            warnings.append("The price is unknown, so only the number of calls is bounded.")
+        return Estimate(
+            rows=invocation.rows,
+            calls=bound.calls,
+            planned_calls=bound.answer_calls,
+            crash_allowance=bound.crash_allowance,
+            cost_usd=bound.cost_usd,
+            destinations=tuple(
+                sorted({it for plan in plans for it in plan.provenance.destinations})
+            ),
+            warnings=tuple(dict.fromkeys(warnings)),
+        )
+
+    def _calls(self, entry: Entry) -> int:
+        account = self._store.account(entry.account)
+        return account["calls"] if account else 0
+
+    def _described(self, entry: Entry) -> Evaluation:
+        runs, rows, run_ids = schema.runs, schema.rows, [it.run_id for it in entry.policies]
+        existing = (
+            sa.select(runs.c.id, runs.c.key)
+            .join(schema.datasets, schema.datasets.c.id == runs.c.dataset_id)
+            .where(runs.c.id.in_(run_ids), runs.c.status != "planned", is_live())
+        )
+        # Asked first: once it is not working, the rest is final.
+        working, done = self.performer.is_working_on(entry.id), entry.total
+        with self._store.database.engine.connect() as connection:
+            keys = dict(connection.execute(existing).all())
+            if entry.status != "complete":
+                saved = rows.c.run.in_(keys.values()), rows.c.final
+                done = connection.scalar(sa.select(sa.func.count()).where(*saved)) or 0
+        return Evaluation(
+            **structs.asdict(entry),
+            done=done,
+            runs=[run_id for run_id in run_ids if run_id in keys],
+            calls=self._calls(entry),
+            working=working and entry.status != "complete",
+        )
+
+
+def _agreed(estimate: Estimate, consent: Consent) -> int:
+    """How many calls may be made."""
+    if estimate.calls and not consent.confirm_paid:
+        said = [
+            f"This would make up to {counted(estimate.calls, 'paid call')} and send the cases to "
+            f"{', '.join(estimate.destinations)}.",
+            *estimate.warnings,
+            "Nothing was sent. To agree, set `confirm_paid`.",
+        ]
+        raise ConsentRequired(" ".join(said))
+    if consent.max_calls is None:
+        return estimate.calls
+    if consent.max_calls < estimate.planned_calls:
+        raise ConsentRequired(
+            f"This needs {counted(estimate.planned_calls, 'paid call')}, and the consent covers "
+            f"{consent.max_calls:,}. Nothing was sent. Look at the estimate again."
+        )
+    return min(consent.max_calls, estimate.calls)

@@ -1,0 +1,1 @@
+"""The lab over HTTP. Pages only read; all that they change, they change through the JSON API."""

@@ -1,0 +1,148 @@
+"""The web application, and the server that runs it."""
+
+import socket
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any
+from urllib.parse import parse_qs
+
+import litestar
+import uvicorn
+from litestar import Litestar, MediaType, Response
+from litestar.datastructures import Cookie, State
+from litestar.di import Provide
+from litestar.exceptions import HTTPException, NotFoundException
+from litestar.openapi import OpenAPIConfig
+from litestar.openapi.plugins import JsonRenderPlugin
+from litestar.openapi.spec import Components, SecurityScheme
+from litestar.params import FromPath
+from litestar.response import Redirect
+from litestar.types import ASGIApp
+
+from truegate import __version__
+from truegate.core.errors import Refused, TruegateError
+from truegate.lab.errors import BadFile, log_failure, status_of
+from truegate.lab.lab import Lab
+from truegate.lab.web import (
+    api_datasets,
+    api_evaluations,
+    api_policies,
+    api_runs,
+    drawing,
+    pages_runs,
+    pages_work,
+)
+from truegate.lab.web.access import Access, AnyRequest, Sessions, same, wants_json
+from truegate.lab.web.routing import MAX_BODY_BYTES, Problem, StrictRequest, TheLab
+from truegate.render.page import inline
+from truegate.store.database import FAILURES, describe_failure
+
+_ASSETS = {"lab.css": "text/css", "lab.js": "text/javascript", "review.js": "text/javascript"}
+_CLOSING_SECONDS = 5
+
+
+@litestar.get("/health", tags=["Health"])
+async def health() -> dict[str, str]:
+    """Needs no token."""
+    return {"status": "ok"}
+
+
+@drawing.get("/static/{name:str}")
+def static(name: FromPath[str]) -> Response[str]:
+    if name not in _ASSETS:
+        raise NotFoundException
+    return Response(drawing.asset(name), media_type=_ASSETS[name])
+
+
+@litestar.post("/login", include_in_schema=False, request_max_body_size=4096)
+async def login(lab: TheLab, request: AnyRequest) -> Response[Any]:
+    form = parse_qs((await request.body()).decode(errors="replace"))
+    if not same(form.get("token", [""])[0].strip(), lab.settings.token):
+        return Response(drawing.login_page(wrong=True), media_type=MediaType.HTML, status_code=401)
+    return Redirect("/", status_code=303, cookies=[request.app.state.sessions.cookie(request)])
+
+
+@drawing.post("/logout", status_code=204)
+def logout(request: AnyRequest) -> Response[None]:
+    return Response(None, cookies=[Cookie(request.app.state.sessions.name, max_age=0, value="")])
+
+
+def _problem(error: Exception) -> Problem:
+    if isinstance(error, TruegateError):
+        faults = tuple(error.problems) if isinstance(error, BadFile) else ()
+        return Problem(status_of(error), str(error), faults)
+    if isinstance(error, HTTPException) and error.status_code == 413:
+        return Problem(413, "The request is over the limit for this route. Send less.")
+    if isinstance(error, HTTPException) and error.status_code < 500:
+        wrong = error.extra if isinstance(error.extra, list) else []
+        said = "; ".join(f"{it.get('key', 'request')}: {it['message']}" for it in wrong)
+        return Problem(error.status_code, said or error.detail)
+    log_failure("A request", error)
+    if isinstance(error, FAILURES):
+        return Problem(503, f"The store failed: {describe_failure(error)}. Try again.")
+    return Problem(500, "The lab failed. Its log has more.")
+
+
+def _refuse(request: AnyRequest, error: Exception) -> Response[Any]:
+    problem = _problem(error)
+    if request.method == "GET" and not wants_json(request.scope["path"]):
+        return drawing.draw("problem", request, problem.status_code, problem=problem)
+    return Response(problem, status_code=problem.status_code, headers=getattr(error, "headers", {}))
+
+
+def application(lab: Lab, started: Callable[[], None]) -> ASGIApp:
+    @asynccontextmanager
+    async def lifespan(app: Litestar) -> AsyncIterator[None]:
+        async with lab.gateway:
+            started()
+            yield
+
+    app = Litestar(
+        [
+            *(api_datasets.router, *api_policies.routers, api_evaluations.router, api_runs.router),
+            *(*pages_runs.handlers, *pages_work.handlers, health, static, login, logout),
+        ],
+        dependencies={"lab": Provide(lambda: lab, sync_to_thread=False)},
+        exception_handlers={Exception: _refuse},
+        lifespan=[lifespan],
+        logging_config=None,
+        openapi_config=OpenAPIConfig(
+            "Truegate lab",
+            __version__,
+            components=Components(
+                security_schemes={"token": SecurityScheme("http", scheme="bearer")}
+            ),
+            security=[{"token": []}],
+            render_plugins=[JsonRenderPlugin()],
+            use_handler_docstrings=True,
+        ),
+        request_class=StrictRequest,
+        request_max_body_size=MAX_BODY_BYTES,
+        state=State({"sessions": Sessions(lab.settings.token)}),
+    )
+    return Access(app, lab.settings, drawing.login_page, inline(drawing.asset("lab.css"))[1])
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family)
+    except (OSError, TypeError) as error:
+        raise Refused(
+            f"Cannot listen on {host}, port {port}: {error}. Choose another --host or --port."
+        ) from None
+
+
+def serve(lab: Lab, listening: socket.socket, started: Callable[[], None]) -> None:
+    """Until a signal. No request is logged, since an address may hold a token or a search."""
+    config = uvicorn.Config(
+        application(lab, started),
+        interface="asgi3",
+        lifespan="on",
+        ws="none",
+        access_log=False,
+        log_level="warning",
+        server_header=False,
+        timeout_graceful_shutdown=_CLOSING_SECONDS,
+    )
+    uvicorn.Server(config).run([listening])

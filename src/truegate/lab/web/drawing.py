@@ -1,0 +1,86 @@
+"""The templates of the lab's pages, which build on those of a report."""
+
+import io
+from functools import cache, partial
+from importlib.resources import files
+from urllib.parse import urlencode
+
+import jinja2
+from litestar import MediaType, Response
+from ruamel.yaml import YAML
+
+from truegate.core.jsontext import Json, as_text
+from truegate.lab.values import seconds_until
+from truegate.lab.web import routing
+from truegate.lab.web.access import AnyRequest
+from truegate.render import page
+from truegate.render.outline import badge, marks
+from truegate.render.transcript import transcript_of
+
+PAGE_SIZE = 25
+_ROW_CHARACTERS = 40_000
+
+Html = Response[str]
+
+get = partial(routing.get, include_in_schema=False)
+post = partial(routing.post, include_in_schema=False)
+
+
+@cache
+def asset(name: str) -> str:
+    own = (files(__package__) / "static" / name).read_text("utf-8")
+    return page.asset("page.css") + own if name.endswith(".css") else own
+
+
+def _time_left(expires_at: str) -> str:
+    minutes = max(int(seconds_until(expires_at) // 60), 0)
+    days, hours = divmod(minutes // 60, 24)
+    return f"{days} d {hours} h" if days else f"{hours} h {minutes % 60} min"
+
+
+def _as_yaml(value: Json) -> str:
+    YAML().dump(value, text := io.StringIO())
+    return text.getvalue() if value else ""
+
+
+def _link(path: str, **query: object) -> str:
+    given = urlencode({name: value for name, value in query.items() if value})
+    return f"{path}?{given}" if given else path
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    shared = page.environment()
+    assert shared.loader
+    made = shared.overlay(
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(__package__), shared.loader])
+    )
+    made.globals = shared.globals | {
+        "link": _link,
+        "badge_of": badge,
+        "marks_of": marks,
+        "transcript_of": partial(transcript_of, size=_ROW_CHARACTERS),
+        "PAGE_SIZE": PAGE_SIZE,
+    }
+    made.filters = shared.filters | {"time_left": _time_left, "yaml": _as_yaml, "text": as_text}
+    return made
+
+
+def draw(template: str, request: AnyRequest, status_code: int = 200, /, **values: object) -> Html:
+    csrf_token = request.app.state.sessions.csrf_token(request)
+    found = _environment().get_template(f"{template}.html")
+    html = found.render(path=request.scope["path"], csrf_token=csrf_token or "", **values)
+    return Response(html, media_type=MediaType.HTML, status_code=status_code)
+
+
+def draw_part(macro: str, *values: object) -> Html:
+    """A part of a page, which its script fetches. `macro` is a template and a name in it."""
+    template, _, name = macro.partition(":")
+    module = _environment().get_template(f"{template}_parts.html").module
+    return Response(str(getattr(module, name)(*values)), media_type=MediaType.HTML)
+
+
+def login_page(wrong: bool = False) -> str:
+    """It holds its style, since nothing else is served without the token."""
+    style, _ = page.inline(asset("lab.css"))
+    return _environment().get_template("login.html").render(style=style, wrong=wrong)

@@ -1,0 +1,176 @@
+"""The pages where work is set up: datasets, policies, applications, evaluations, the gateway."""
+
+from litestar.params import FromPath, FromQuery
+
+from truegate.lab.applications import Application
+from truegate.lab.evaluations import Order
+from truegate.lab.gateway import KEPT_DAYS
+from truegate.lab.uploads import MAX_CASES, MAX_UPLOAD_BYTES
+from truegate.lab.values import MAX_PAGE
+from truegate.lab.web.access import AnyRequest
+from truegate.lab.web.api_datasets import MAX_IMPORT_BYTES, Cases
+from truegate.lab.web.api_policies import Draft, Tryout
+from truegate.lab.web.drawing import PAGE_SIZE, Html, asset, draw, draw_part, get, post
+from truegate.lab.web.routing import TheLab
+
+
+@get("/datasets")
+def datasets(lab: TheLab, request: AnyRequest) -> Html:
+    return draw("datasets", request, versions=lab.datasets.all())
+
+
+@get("/new/dataset")
+def new_dataset(request: AnyRequest, name: FromQuery[str] = "") -> Html:
+    return draw(
+        "dataset_new", request, name=name, most_cases=MAX_CASES, most_bytes=MAX_UPLOAD_BYTES
+    )
+
+
+@post("/parts/preview", request_max_body_size=MAX_IMPORT_BYTES)
+def previewed(lab: TheLab, data: Cases) -> Html:
+    return draw_part("work:preview", lab.datasets.preview(data.upload()))
+
+
+@get("/datasets/{id:str}")
+def dataset(
+    lab: TheLab, request: AnyRequest, id: FromPath[str], offset: FromQuery[int] = 0
+) -> Html:
+    return draw(
+        "dataset",
+        request,
+        version=lab.datasets.get(id),
+        found=lab.datasets.cases(id, offset, PAGE_SIZE),
+        offset=offset,
+        runs=lab.runs.of_dataset(id),
+    )
+
+
+@get("/policies")
+def policies(lab: TheLab, request: AnyRequest) -> Html:
+    return draw(
+        "policies", request, policies=lab.policies.all(), applications=lab.applications.all()
+    )
+
+
+@get("/new/policy")
+def new_policy(
+    lab: TheLab, request: AnyRequest, id: FromQuery[str] = "", revision: FromQuery[int] = 0
+) -> Html:
+    base = lab.policies.revision(id, revision) if id else None
+    yaml = base.yaml if base else asset("starter.yaml")
+    return draw("policy_new", request, base=base, yaml=yaml, applications=lab.applications.all())
+
+
+@post("/parts/validation")
+def validated(lab: TheLab, data: Draft) -> Html:
+    return draw_part("work:validation", lab.policies.validate(data.yaml))
+
+
+@post("/parts/decision")
+def decided(lab: TheLab, data: Tryout) -> Html:
+    return draw_part("work:decision", data.decision(lab))
+
+
+@get("/policies/{id:str}")
+def policy(
+    lab: TheLab,
+    request: AnyRequest,
+    id: FromPath[str],
+    revision: FromQuery[int] = 0,
+    against: FromQuery[int] = 0,
+) -> Html:
+    history = lab.policies.get(id)
+    shown = lab.policies.revision(id, revision) if revision else history.revisions[0]
+    against = against or shown.revision - 1
+    return draw(
+        "policy",
+        request,
+        history=history,
+        shown=shown,
+        difference=lab.policies.diff(id, against, shown.revision) if against else None,
+        paid=any(lab.policies.validate(it.yaml).paid for it in history.revisions[:PAGE_SIZE]),
+    )
+
+
+@get("/new/application")
+def new_application(request: AnyRequest) -> Html:
+    return draw("application", request, application=Application(""), rules=[])
+
+
+@get("/applications/{id:str}")
+def application(lab: TheLab, request: AnyRequest, id: FromPath[str]) -> Html:
+    found = lab.applications.get(id)
+    return draw("application", request, application=found, rules=found.written())
+
+
+@get("/evaluations")
+def evaluations(lab: TheLab, request: AnyRequest, offset: FromQuery[int] = 0) -> Html:
+    found = lab.evaluations.page(offset, PAGE_SIZE)
+    return draw("evaluations", request, found=found, offset=offset, settings=lab.settings)
+
+
+@get("/parts/evaluations")
+def listed_evaluations(lab: TheLab, offset: FromQuery[int] = 0) -> Html:
+    return draw_part("evaluation:listing", lab.evaluations.page(offset, PAGE_SIZE), offset)
+
+
+@get("/new/evaluation")
+def new_evaluation(
+    lab: TheLab, request: AnyRequest, dataset: FromQuery[str] = "", policy: FromQuery[str] = ""
+) -> Html:
+    revisions = [it for history in lab.policies.all() for it in history.revisions]
+    published = [it for it in revisions if it.status == "published"]
+    return draw(
+        "evaluation_new",
+        request,
+        versions=lab.datasets.all()[:MAX_PAGE],
+        published=sorted(published, key=lambda it: it.id != policy),
+        applications=lab.applications.all(),
+        dataset=dataset,
+    )
+
+
+@post("/parts/estimate")
+def estimated(lab: TheLab, data: Order) -> Html:
+    return draw_part("evaluation:consent", lab.evaluations.estimate(data), "Start")
+
+
+@get("/evaluations/{id:str}")
+def evaluation(lab: TheLab, request: AnyRequest, id: FromPath[str]) -> Html:
+    found = lab.evaluations.get(id)
+    runs = [lab.runs.listed(lab.runs.open(it)) for it in found.runs]
+    kept = next((it for it in lab.datasets.all() if it.id == found.dataset_id), None)
+    return draw("evaluation", request, evaluation=found, runs=runs, dataset=kept)
+
+
+@get("/parts/evaluations/{id:str}")
+def progressed(lab: TheLab, id: FromPath[str]) -> Html:
+    return draw_part("evaluation:progress", lab.evaluations.get(id), True)
+
+
+@get("/parts/evaluations/{id:str}/estimate")
+def estimated_resume(lab: TheLab, id: FromPath[str], retry_errors: FromQuery[bool] = False) -> Html:
+    estimate = lab.evaluations.estimate_resume(id, retry_errors)
+    return draw_part("evaluation:consent", estimate, "Resume")
+
+
+@get("/gateway")
+def gateway(lab: TheLab, request: AnyRequest, offset: FromQuery[int] = 0) -> Html:
+    return draw(
+        "gateway",
+        request,
+        found=lab.gateway.page(offset, PAGE_SIZE),
+        offset=offset,
+        serving=[it for it in lab.policies.all() if it.serving],
+        has_webhook=bool(lab.settings.webhook),
+        address=f"{request.scope['scheme']}://{request.headers['host']}",
+        kept_days=KEPT_DAYS,
+    )
+
+
+handlers = [
+    *(datasets, new_dataset, previewed, dataset),
+    *(policies, new_policy, validated, decided, policy, new_application, application),
+    *(evaluations, listed_evaluations, new_evaluation, estimated, evaluation),
+    *(progressed, estimated_resume, gateway),
+]

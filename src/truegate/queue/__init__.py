@@ -1,0 +1,1 @@
+"""Durable queues. The only package that imports DBOS."""
