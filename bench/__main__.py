@@ -4,12 +4,13 @@ import platform
 import tempfile
 from pathlib import Path
 
-from bench import chat, memory, policy
+from bench import chat, lab, memory, policy
 
 BENCHMARKS = {
     "chat": chat.run,
     "memory": memory.run,
     "policy": policy.run,
+    "lab": lab.run,
     "start-up": chat.start_up,
 }
 

@@ -15,6 +15,7 @@ from truegate.lab.runs import Runs, readable_rows
 from truegate.lab.values import Page, check_page
 
 Change = Literal["regressed", "improved", "edited", "changed", "unpaired", "same"]
+_Positions = dict[Change, list[tuple[int | None, int | None]]]
 _ORDER: tuple[Change, ...] = ("regressed", "improved", "edited", "changed", "unpaired", "same")
 
 
@@ -48,12 +49,7 @@ class Comparisons:
 
     def side_by_side(self, first: str, second: str, offset: int, limit: int) -> SideBySide:
         check_page(offset, limit)
-        reports = self._runs.report(first), self._runs.report(second)
-        try:
-            comparison, problem = compare_reports(*reports), None
-        except Refused as refusal:
-            comparison, problem = None, str(refusal)
-        found = _paired(*reports)
+        comparison, problem, found = self._runs.derived(_compared, first, second)
         ordered = [(change, *positions) for change in _ORDER for positions in found[change]]
         shown = ordered[offset : offset + limit]
         left = self._rows(first, [at for _, at, _ in shown])
@@ -67,9 +63,16 @@ class Comparisons:
         return {it.position: it.row for it in found}
 
 
-def _paired(first: Report, second: Report) -> dict[Change, list[tuple[int | None, int | None]]]:
-    """Positions in each run."""
-    found: dict[Change, list[tuple[int | None, int | None]]] = {change: [] for change in _ORDER}
+def _compared(first: Report, second: Report) -> tuple[Comparison | None, str | None, _Positions]:
+    try:
+        comparison, problem = compare_reports(first, second), None
+    except Refused as refusal:
+        comparison, problem = None, str(refusal)
+    return comparison, problem, _paired(first, second)
+
+
+def _paired(first: Report, second: Report) -> _Positions:
+    found: _Positions = {change: [] for change in _ORDER}
     before = {(row.case_id, row.repeat): (at, _gist(row)) for at, row in enumerate(first.rows)}
     for at, row in enumerate(second.rows):
         if earlier := before.pop((row.case_id, row.repeat), None):

@@ -45,17 +45,20 @@ class Lab:
 
     def delete_dataset(self, dataset_id: str) -> None:
         self.datasets.get(dataset_id)
-        self.datasets.destroy(dataset_id, "deleted")
-        self.evaluations.cancel_on(dataset_id, Stop("deleted", "Its dataset was deleted."))
+        self._destroy(dataset_id, Stop("deleted", "Its dataset was deleted."))
         self.datasets.tidy()
 
     def sweep(self) -> None:
         for dataset_id in self.datasets.expired():
-            self.datasets.destroy(dataset_id, "expired")
-            self.evaluations.cancel_on(dataset_id, EXPIRED)
+            self._destroy(dataset_id, EXPIRED)
         self.datasets.tidy()
         self.gateway.forget_old_events()
         self.evaluations.keep_queued()
+
+    def _destroy(self, dataset_id: str, why: Stop) -> None:
+        self.datasets.destroy(dataset_id, why.code)
+        self.evaluations.cancel_on(dataset_id, why)
+        self.runs.memo.forget()
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from truegate.core.calibration import Calibration
 from truegate.core.errors import Refused
 from truegate.core.jsontext import Json
 from truegate.core.records import Row, ToolCall
+from truegate.core.report import Report
 from truegate.engine.calibrating import sample_to_label
 from truegate.gate.calibration import calibration
 from truegate.lab.errors import Conflict, NotFound
@@ -48,7 +49,7 @@ class Reviews:
     def blind_rows(self, run_id: str, size: int) -> list[tuple[int, Row, Label | None]]:
         if not 1 <= size <= MAX_SAMPLE:
             raise Refused(f"size: give a number from 1 to {MAX_SAMPLE:,}.")
-        positions = list(sample_to_label(self._runs.report(run_id), size, _SEED))
+        positions = self._runs.derived(_drawn, run_id)[:size]
         opened = self._runs.ended(run_id)
         given = self._labels(opened)
         found = readable_rows(opened, positions)
@@ -76,7 +77,9 @@ class Reviews:
         if not (answers := self.labelled(run_id)):
             raise Conflict("No answer of this run is labelled yet. Label some first.")
         report, warnings = self._runs.report(run_id), []
-        if {it.position for it in answers} != sample_to_label(report, len(answers), _SEED).keys():
+        if {it.position for it in answers} != set(
+            self._runs.derived(_drawn, run_id)[: len(answers)]
+        ):
             warnings.append(
                 "Some answers of the sample were passed over. If those were the hard ones, the "
                 "sample is not random."
@@ -91,6 +94,10 @@ class Reviews:
         with self._database.engine.connect() as connection:
             found = connection.execute(query.order_by(labels.c.position))
             return {position: "pass" if passed else "fail" for position, passed in found}
+
+
+def _drawn(report: Report) -> list[int]:
+    return list(sample_to_label(report, MAX_SAMPLE, _SEED))
 
 
 def _blind(row: Row) -> Row:

@@ -1,8 +1,8 @@
 """Every run in the store, the command line's too, as a reader pages through them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 from msgspec import Struct, structs
@@ -14,8 +14,10 @@ from truegate.core.report import Head, Interval, Report, Spend, Verdict, decode_
 from truegate.core.text import excerpt
 from truegate.engine.budget import spend_of
 from truegate.engine.reports import stored_report
+from truegate.gate.sweep import Sweep, sweep
 from truegate.lab.datasets import Datasets, Version, is_live
 from truegate.lab.errors import Conflict, NotFound
+from truegate.lab.memo import Memo
 from truegate.lab.values import MAX_PAGE, Page, check_page, is_id
 from truegate.render import wording
 from truegate.render.matrix import cell_name
@@ -25,6 +27,7 @@ from truegate.store.ledger import run_account
 from truegate.store.schema import datasets, runs
 from truegate.store.store import Store
 
+T = TypeVar("T")
 State = Literal["running", "interrupted", "complete", "stopped", "settled", "quarantined"]
 
 
@@ -61,6 +64,7 @@ class Runs:
     def __init__(self, store: Store, known: Datasets) -> None:
         self._store = store
         self._datasets = known
+        self.memo = Memo()
 
     def open(self, run_id: str) -> Opened:
         """The only way to a run, so that one whose dataset has expired is never read."""
@@ -127,6 +131,18 @@ class Runs:
         except Refused as refusal:
             raise Conflict(str(refusal)) from None
 
+    def derived(self, find: Callable[..., T], *run_ids: str) -> T:
+        """What `find` makes of the runs' checked reports, or made of them a moment ago."""
+        reports = [self.ended(run_id).stored.report() for run_id in run_ids]
+        key = find, *((it.run_id, it.digest, it._encoded_head) for it in reports if it)
+        return self.memo.get(key, lambda: find(*map(self.report, run_ids)))
+
+    def check(self, run_id: str) -> None:
+        self.derived(repr, run_id)
+
+    def sweep(self, run_id: str) -> Sweep:
+        return self.derived(_swept, run_id)
+
     def ended(self, run_id: str) -> Opened:
         opened = self._unquarantined(run_id)
         if opened.stored.status == "running":
@@ -157,6 +173,10 @@ def readable_rows(opened: Opened, positions: Sequence[int]) -> list[Placed]:
         trials = opened.stored.trials_at(list(found))
         found = {at: structs.replace(row, input=trials[at].case.input) for at, row in found.items()}
     return [Placed(at, found[at]) for at in positions if at in found]
+
+
+def _swept(report: Report) -> Sweep:
+    return sweep(report, report.rows)
 
 
 def _scored(line: Listed, head: Head) -> Listed:

@@ -101,6 +101,7 @@ def provenance(report: Report) -> Facts:
         "Run": f"{report.run_id}, {report.status}",
         "Target": wording.target_name(plan),
         "Spend": wording.spending(report.spend),
+        "Round": plan.caps.round and plan.caps.round.id,
         "Gate": ", ".join(budgets) or "Every row must pass",
         "Selection": f"{chosen} ({plan.selection.method})",
         "Dataset": f"{plan.dataset.path or 'inline'} {plan.dataset.digest}",

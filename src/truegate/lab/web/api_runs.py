@@ -12,7 +12,7 @@ from truegate.core.calibration import Calibration
 from truegate.core.jsontext import Json
 from truegate.core.records import RowStatus
 from truegate.engine.rounds import describe_round, list_rounds
-from truegate.gate.sweep import Sweep, sweep
+from truegate.gate.sweep import Sweep
 from truegate.lab.comparing import SideBySide
 from truegate.lab.reviews import Answer, Label
 from truegate.lab.runs import Listed, Placed
@@ -66,8 +66,7 @@ def list_rows(
 @get("/runs/{id:str}/sweep")
 def get_sweep(lab: TheLab, id: FromPath[str]) -> Sweep:
     """False positives against misses at each review threshold."""
-    report = lab.runs.report(id)
-    return sweep(report, report.rows)
+    return lab.runs.sweep(id)
 
 
 @get("/runs/{id:str}/sample")

@@ -8,7 +8,6 @@ from truegate.core.errors import Refused
 from truegate.core.records import RowStatus
 from truegate.engine.budget import spend_of
 from truegate.engine.rounds import list_rounds
-from truegate.gate.sweep import sweep
 from truegate.gate.verdict import NOT_EVIDENCE
 from truegate.lab.errors import Conflict
 from truegate.lab.reviews import MAX_SAMPLE
@@ -19,7 +18,7 @@ from truegate.lab.web.drawing import PAGE_SIZE, Html, draw, draw_part, get
 from truegate.lab.web.routing import TheLab
 from truegate.render import outline
 
-_TRENDS = 4
+_TRENDS = 3
 _TREND_RUNS = 60
 _TABS: tuple[RowStatus, ...] = ("fail", "indeterminate", "pass", "ungraded", "skipped")
 
@@ -31,7 +30,7 @@ def _trends(runs: list[Listed]) -> dict[str, list[Listed]]:
         whole = run.status != "stopped" and not set(run.labels).intersection(NOT_EVIDENCE)
         if whole and run.interval:
             by_suite[run.suite].append(run)
-    return {suite: own[::-1] for suite, own in list(by_suite.items())[:_TRENDS]}
+    return dict([(suite, own[::-1]) for suite, own in by_suite.items() if own[1:]][:_TRENDS])
 
 
 @get("/")
@@ -76,7 +75,7 @@ def run(
 @get("/parts/runs/{id:str}/check")
 def checked(lab: TheLab, id: FromPath[str]) -> Html:
     try:
-        lab.runs.report(id)
+        lab.runs.check(id)
     except Conflict as refusal:
         return draw_part("run:check", str(refusal))
     return draw_part("run:check", None)
@@ -84,8 +83,7 @@ def checked(lab: TheLab, id: FromPath[str]) -> Html:
 
 @get("/parts/runs/{id:str}/sweep")
 def swept(lab: TheLab, id: FromPath[str]) -> Html:
-    report = lab.runs.report(id)
-    return draw_part("run:sweep", sweep(report, report.rows))
+    return draw_part("run:sweep", lab.runs.sweep(id))
 
 
 @get("/compare")
