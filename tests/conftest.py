@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 from tests.project import ROOT, Project
 from tests.server import Server
 
-pytest_plugins = ["tests.postgres", "tests.lab.serving"]
+pytest_plugins = ["tests.postgres", "tests.lab.serving", "tests.queue.fleet"]
 
 settings.register_profile(
     "seeded",

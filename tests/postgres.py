@@ -6,15 +6,28 @@ import socket
 import subprocess
 import tempfile
 import uuid
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import psycopg
 import pytest
 
 
+class Postgres(NamedTuple):
+    url: str
+    restart: Callable[[], None]
+
+    def new_database(self):
+        name = f"t{uuid.uuid4().hex}"
+        with psycopg.connect(f"{self.url}/postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return f"{self.url}/{name}"
+
+
 @pytest.fixture(scope="session")
 def postgres(needs):
-    """The server's URL, without a database."""
     installed = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
     initdb = installed[-1] if installed else shutil.which("initdb")
     needs(initdb, "PostgreSQL is not installed")
@@ -33,7 +46,8 @@ def postgres(needs):
         run("initdb", "-U", "truegate", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
         options = f"-h 127.0.0.1 -p {port} -k {folder} -c fsync=off"
         run("pg_ctl", "-o", options, "-l", f"{folder}/log", "-w", "start")
-        yield f"postgresql://truegate@127.0.0.1:{port}"
+        crash = partial(run, "pg_ctl", "-m", "immediate", "-l", f"{folder}/log", "-w", "restart")
+        yield Postgres(f"postgresql://truegate@127.0.0.1:{port}", crash)
         run("pg_ctl", "-m", "immediate", "stop")
 
 
@@ -42,9 +56,6 @@ def store_location(request, project, monkeypatch):
     """An empty store, which commands find through TRUEGATE_STORE."""
     location = str(project.folder / ".truegate")
     if request.param == "postgresql":
-        server, name = request.getfixturevalue("postgres"), f"t{uuid.uuid4().hex}"
-        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        location = f"{server}/{name}"
+        location = request.getfixturevalue("postgres").new_database()
     monkeypatch.setenv("TRUEGATE_STORE", location)
     return location

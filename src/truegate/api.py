@@ -18,6 +18,7 @@ from truegate.engine.planning import plan_run
 from truegate.engine.regrading import plan_regrade
 from truegate.engine.resuming import plan_resume
 from truegate.engine.suite import Source
+from truegate.queue.crews import hiring
 from truegate.usercode.calling import Threads
 
 T = TypeVar("T")
@@ -27,7 +28,7 @@ async def _executed(plan: Callable[[], Invocation], *, matrix: bool = False) -> 
     with closing(await asyncio.to_thread(plan)) as invocation:
         if len(invocation.jobs) > 1 and not matrix:
             raise Refused("This suite has a `matrix`, so it is several runs. Call run_matrix.")
-        return await execute(invocation)
+        return await execute(invocation, hiring=hiring(invocation))
 
 
 async def run_async(suite: Source, **options: Any) -> Report:

@@ -90,7 +90,7 @@ def test_an_unusable_store_is_refused(project, location):
 
 
 def test_a_database_password_is_never_shown(project, postgres):
-    url = postgres.replace("@", ":canary-0000@") + "/missing"
+    url = postgres.url.replace("@", ":canary-0000@") + "/missing"
     said = project.refusal("runs", "--store", url)
     assert "cannot use the store" in said and "canary" not in said
 

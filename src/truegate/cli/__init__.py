@@ -24,6 +24,7 @@ from truegate.cli import (
     show,
     sweep,
     verify,
+    worker,
 )
 from truegate.core.errors import TruegateError
 from truegate.core.text import visible
@@ -73,5 +74,6 @@ for _module in (
     rounds,
     generation,
     lab,
+    worker,
 ):
     main.add_command(_module.command)

@@ -2,20 +2,17 @@
 
 import asyncio
 import shlex
-import signal
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
-from truegate.cli.runtime import run_to_end
+from truegate.cli.runtime import run_to_end, stopping_on_signals
 from truegate.core.errors import Stop
 from truegate.core.report import Report
 from truegate.core.secrets import masked
 from truegate.engine.executing import Watch, execute, require_consent
-from truegate.engine.halt import GRACE_SECONDS
 from truegate.engine.job import Invocation
 from truegate.gate.seeding import exit_code
+from truegate.queue.crews import hiring
 from truegate.render import terminal
 from truegate.render.flips import print_flips
 from truegate.render.formats import check_output, save_matrix, save_report
@@ -63,48 +60,24 @@ def carry_out(invocation: Invocation, outputs: Sequence[Path], *, dry_run: bool)
 def run_watched(invocation: Invocation) -> tuple[list[Report], list[int]]:
     """The reports, and the signals that came."""
     require_consent(invocation)
-    received: list[int] = []
     user_code = any(job.survey.runs_user_code for job in invocation.jobs)
-    return run_to_end(_watched(invocation, received), user_code=user_code), received
+    return run_to_end(_watched(invocation), user_code=user_code)
 
 
-async def _watched(invocation: Invocation, received: list[int]) -> list[Report]:
+async def _watched(invocation: Invocation) -> tuple[list[Report], list[int]]:
     watch, run_ids = Watch(), [job.run_id for job in invocation.jobs]
+
+    def stop(name: str, grace: float) -> None:
+        watch.stop(Stop("interrupted", f"It was interrupted by {name}."), grace)
+
     showing = show_progress(run_ids, invocation.rows, watch.statuses, watch.started)
     progress = asyncio.create_task(showing)
     try:
-        with _stopping_on_signals(watch, received):
-            return await execute(invocation, watch)
+        with stopping_on_signals(stop, watch.started.is_set) as received:
+            return await execute(invocation, watch, hiring=hiring(invocation)), received
     finally:
         progress.cancel()
         await asyncio.wait([progress])
-
-
-@contextmanager
-def _stopping_on_signals(watch: Watch, received: list[int]) -> Iterator[None]:
-    """The first signal waits a moment for calls in flight, the second does not, the third kills."""
-    loop = asyncio.get_running_loop()
-
-    def stop(name: str, grace: float) -> None:
-        if grace:
-            print(f"Stopping; calls in flight have {grace:g} s to finish.", file=sys.stderr)
-        watch.stop(Stop("interrupted", f"It was interrupted by {name}."), grace)
-
-    def handle(number: int, frame: object) -> None:
-        if not watch.started.is_set():
-            raise SystemExit(128 + number)
-        received.append(number)
-        if len(received) > 1:
-            signal.signal(number, signal.SIG_DFL)
-        grace = GRACE_SECONDS if len(received) == 1 else 0
-        loop.call_soon_threadsafe(stop, signal.Signals(number).name, grace)
-
-    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def print_next_step(report: Report, store: str | None) -> None:

@@ -2,10 +2,13 @@
 
 import asyncio
 import gc
+import signal
 import sys
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from truegate.engine.halt import GRACE_SECONDS
 from truegate.usercode.calling import Threads
 
 T = TypeVar("T")
@@ -28,3 +31,35 @@ def run_to_end(main: Coroutine[Any, Any, T], *, user_code: bool) -> T:
             return runner.run(main)
     finally:
         gc.set_threshold(*thresholds)
+
+
+@contextmanager
+def stopping_on_signals(
+    stop: Callable[[str, float], None], has_started: Callable[[], bool] = lambda: True
+) -> Iterator[list[int]]:
+    """The first signal waits a moment for calls in flight, the second does not, the third kills.
+
+    `stop` is given the signal's name and that time. The list that is yielded fills with signals.
+    """
+    loop, received = asyncio.get_running_loop(), list[int]()
+
+    def announce(name: str, grace: float) -> None:
+        if grace:
+            print(f"Stopping; calls in flight have {grace:g} s to finish.", file=sys.stderr)
+        stop(name, grace)
+
+    def handle(number: int, frame: object) -> None:
+        if not has_started():
+            raise SystemExit(128 + number)
+        received.append(number)
+        if len(received) > 1:
+            signal.signal(number, signal.SIG_DFL)
+        grace = GRACE_SECONDS if len(received) == 1 else 0
+        loop.call_soon_threadsafe(announce, signal.Signals(number).name, grace)
+
+    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -46,11 +46,18 @@ class Meter(Protocol):
 
 
 class Workspace(Struct, frozen=True):
-    """Where a suite's paths and functions are found, and its own template variables."""
+    """Where a suite's paths and functions are found, and its own template variables.
+
+    On a worker, `copies` stand in for the data files of the machine that planned the run.
+    """
 
     folder: Path
     functions: Mapping[str, Callable[..., Any]] = {}
     variables: Mapping[str, Json] = {}
+    copies: Mapping[str, Path] = {}
+
+    def data_file(self, name: str) -> Path:
+        return self.copies.get(name) or self.folder / name
 
 
 class Context(Struct, frozen=True):
@@ -90,11 +97,13 @@ class Needs(Struct, frozen=True, kw_only=True):
 
     `charges` checks a case and lists the paid calls that it can take; `conclude` runs after the
     last case. `files` and `pins` (other values that decide its behaviour) are hashed into the plan.
+    `data` names the YAML files that a target reads through `data_file`, for workers to be sent.
     """
 
     charges: Callable[[Case], Sequence[Charge]] = no_charges
     conclude: Callable[[], None] | None = None
     files: Sequence[Path] = ()
+    data: Sequence[str] = ()
     pins: dict[str, Json] = field(default_factory=dict)
     destination: str | None = None
     model: ModelPin | None = None

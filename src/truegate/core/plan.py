@@ -100,6 +100,8 @@ class Caps(Struct, frozen=True, kw_only=True):
     retries: int
     timeout: float
     requests_per_minute: float | None
+    # Workers carry it out, each with this concurrency.
+    distributed: bool = False
 
 
 class ModelPin(Struct, frozen=True, kw_only=True):

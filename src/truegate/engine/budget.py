@@ -16,6 +16,9 @@ from truegate.engine.survey import Demand
 from truegate.store import ledger
 from truegate.store.ledger import COST, Account, Amounts, Denial, round_account, run_account
 
+# The crash allowance of a distributed run is for the calls in flight on so many workers.
+LOST_WORKERS = 8
+
 _NAMES = {
     "calls": "cap on calls",
     "consented": "consent",

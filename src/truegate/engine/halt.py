@@ -13,8 +13,9 @@ GRACE_SECONDS = 5.0
 class Halt:
     def __init__(self) -> None:
         self.stop: Stop | None = None
+        self.grace: float | None = None  # The shortest that was asked for.
         self._stopped = asyncio.Event()
-        self._grace: asyncio.Timeout | None = None
+        self._timer: asyncio.Timeout | None = None
 
     def request(self, stop: Stop, grace: float | None = None) -> None:
         """Start no more calls. Those in flight are paid for, so they get `grace` seconds, or all
@@ -22,9 +23,11 @@ class Halt:
         if not self.stop or (isinstance(stop, Drift) and not isinstance(self.stop, Drift)):
             self.stop = stop
         self._stopped.set()
-        if grace is not None and self._grace and not self._grace.expired():
+        if grace is not None and (self.grace is None or grace < self.grace):
+            self.grace = grace
+        if grace is not None and self._timer and not self._timer.expired():
             when = asyncio.get_running_loop().time() + grace
-            self._grace.reschedule(min(when, self._grace.when() or when))
+            self._timer.reschedule(min(when, self._timer.when() or when))
 
     def check(self) -> None:
         if self.stop:
@@ -40,7 +43,7 @@ class Halt:
     @asynccontextmanager
     async def abandoning(self) -> AsyncIterator[None]:
         """Cancel the work inside when a grace period is over."""
-        grace = self._grace = asyncio.timeout(None)
+        grace = self._timer = asyncio.timeout(None)
         try:
             async with grace:
                 yield
@@ -48,4 +51,4 @@ class Halt:
             if not grace.expired():
                 raise
         finally:
-            self._grace = None
+            self._timer = None

@@ -55,7 +55,10 @@ class Launch(Struct, frozen=True):
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    """`work` is the trials of a new run, or the run that is resumed."""
+    """`work` is the trials of a new run, or the run that is resumed.
+
+    An `attached` job is a leg that workers already carry out, under a consent that was given.
+    """
 
     run_id: str
     suite: Loaded
@@ -63,6 +66,7 @@ class Job:
     plan: Plan
     launch: Launch
     work: Trials | StoredRun
+    attached: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +90,7 @@ class Invocation:
 
     @property
     def paid(self) -> bool:
-        return any(job.survey.demand.calls.total() for job in self.jobs)
+        return any(job.survey.demand.calls.total() for job in self.jobs if not job.attached)
 
     @property
     def rows(self) -> int:
@@ -106,8 +110,8 @@ class Invocation:
         return {name for job in self.jobs for name in budget.accounts_of(job.run_id, job.plan)}
 
     def admit(self, accounts: dict[str, Account]) -> None:
-        legs = [budget.Leg(job.run_id, job.plan, job.survey.demand) for job in self.jobs]
-        budget.admit(accounts, legs)
+        if new := [job for job in self.jobs if not job.attached]:
+            budget.admit(accounts, [budget.Leg(it.run_id, it.plan, it.survey.demand) for it in new])
 
     def rehearse(self, store: Store | None) -> None:
         """Refuse now what admission would refuse. Reads the ledger and changes nothing."""

@@ -47,7 +47,6 @@ class LedgerMeter:
         self._deadlines = Deadlines(timeout)
         self._halt = halt
         self._interval = 60 / caps.requests_per_minute if caps.requests_per_minute else 0
-        self._next_start = 0.0
         self._pacing = asyncio.Lock()
         self._calls = 0
         self._failures = Streaks()
@@ -89,9 +88,9 @@ class LedgerMeter:
 
     async def _pace(self) -> None:
         async with self._pacing:
-            if (wait := self._next_start - time.monotonic()) > 0:
+            self._halt.check()
+            if (wait := await self.writer.take_turn(self._role, self._interval)) > 0:
                 await self._halt.sleep(wait)
-            self._next_start = time.monotonic() + self._interval
 
     async def _attempt(
         self, send: Callable[[], Awaitable[Outcome]], charge: Charge | None

@@ -88,12 +88,18 @@ class RunOptions(NewRunOptions, frozen=True, kw_only=True):
     server_generation: str | None = None
     seed_failure: bool = False
     stop_early: bool = False
+    distributed: bool = False
     error_rate: Annotated[float, Meta(ge=1e-9, le=0.1)] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.infra_retry and not self.round:
             raise Refused("--infra-retry draws on a round's reserve. Add --round ID.")
+        if self.distributed and self.server_generation:
+            raise Refused(
+                "A run that is pinned to a generation watches this machine's tree, so it stays "
+                "here. Remove --distributed."
+            )
         if self.error_rate and not self.stop_early:
             raise Refused("--error-rate is that of stopping early. Add --stop-early.")
 
@@ -114,6 +120,7 @@ _EXCLUSIVE = (
     ("ids", "failed_from"),
     ("no_judge", "baseline"),
     ("no_judge", "stop_early"),
+    ("distributed", "stop_early"),
     ("round", "round_cap_context"),
 )
 

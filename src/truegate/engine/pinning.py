@@ -14,7 +14,7 @@ from truegate.core.errors import Refused
 from truegate.core.files import digest_file
 from truegate.core.jsontext import Json, as_text, well_formed
 from truegate.core.parts import Grader, Needs, Target
-from truegate.core.plan import ModelPin, Provenance
+from truegate.core.plan import ModelPin, Plan, Provenance
 from truegate.core.secrets import masked, without_keys
 from truegate.core.settings import Settings
 from truegate.engine import generation
@@ -45,6 +45,16 @@ def describe_target(suite: Loaded, survey: Survey) -> dict[str, Json]:
 
 def describe_graders(suite: Loaded, survey: Survey) -> list[dict[str, Json]]:
     return [_describe(*planned, suite.workspace.folder) for planned in survey.panel.common]
+
+
+def changed_parts(plan: Plan, suite: Loaded, survey: Survey) -> list[str]:
+    target = plan.target if plan.parent else describe_target(suite, survey)
+    graders = [it["digest"] for it in describe_graders(suite, survey)]
+    same = {
+        "the target": target["digest"] == plan.target["digest"],
+        "the graders": graders == [it["digest"] for it in plan.graders],
+    }
+    return [name for name, unchanged in same.items() if not unchanged]
 
 
 def _describe(part: Target | Grader, needs: Needs, folder: Path) -> dict[str, Json]:
@@ -78,6 +88,10 @@ def pinned_files(suite: Loaded, sources: Iterable[Path]) -> dict[str, str]:
     folder = suite.workspace.folder
     paths = {*sources, *_pins(suite)}
     return dict(sorted((relative(path, folder), digest_file(path)) for path in paths))
+
+
+def named_by_pin(suite: Loaded) -> list[str]:
+    return sorted({relative(path, suite.workspace.folder) for path in _pins(suite)})
 
 
 def _pins(suite: Loaded) -> Iterator[Path]:

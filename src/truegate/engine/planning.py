@@ -23,6 +23,7 @@ from truegate.engine.stopping import case_order, planned_rule
 from truegate.engine.suite import Loaded, Source, load_suites
 from truegate.engine.survey import Survey, Trials, case_hash
 from truegate.gate.seeding import SEEDED
+from truegate.store.database import check_shared
 from truegate.store.store import Store
 
 
@@ -40,6 +41,8 @@ def plan_run(source: Source, options: RunOptions, *, dry_run: bool = False) -> I
     retrying = bool(use and use.allocation == "infra-retry")
     wanted, launch = _filter(first, options, store, retrying), Launch.of(first, overrides)
     invocation = Invocation(options=options, tree=watched_tree(first, asserted, options.store))
+    if options.distributed:
+        check_shared(invocation.database, "--distributed")
     matrix_id, baseline = new_id(), find_baseline(options.baseline, options.store)
     with invocation.planning(store):
         for number, suite in enumerate(suites, 1):
@@ -58,7 +61,14 @@ def plan_run(source: Source, options: RunOptions, *, dry_run: bool = False) -> I
                 target=pinning.describe_target(suite, survey),
                 graders=pinning.describe_graders(suite, survey),
                 gate=suite.settings.gate,
-                caps=leg_caps(suite, survey, options.max_calls, options.max_cost, use),
+                caps=leg_caps(
+                    suite,
+                    survey,
+                    options.max_calls,
+                    options.max_cost,
+                    use,
+                    distributed=options.distributed,
+                ),
                 provenance=pinning.provenance(suite, survey, asserted),
                 labels=labels(
                     recorded=not suite.settings.target.live, use=use, judging=survey.judging
@@ -171,11 +181,14 @@ def leg_caps(
     max_cost: float | None,
     use: RoundUse | None,
     spent: int = 0,
+    distributed: bool = False,
 ) -> Caps:
     settings = suite.settings
     left = None if max_calls is None else max_calls - spent
+    in_flight = settings.concurrency * (budget.LOST_WORKERS if distributed else 1)
     return Caps(
-        bound=budget.bound(survey.demand, settings.concurrency, settings.retries, left),
+        distributed=distributed,
+        bound=budget.bound(survey.demand, in_flight, settings.retries, left),
         max_calls=max_calls,
         max_cost_usd=max_cost,
         round=use,

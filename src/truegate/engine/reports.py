@@ -46,6 +46,8 @@ def find_report(reference: str, store: Store | None, *, may_write: bool = False)
                 f"Run {run.id} is unfinished. Resume it, or close it with `truegate show`."
             )
         with holding(store, run.id), store.usable():
+            if store.is_dispatched(run.id):
+                raise Refused(f"Run {run.id} is with its workers. Attach: truegate resume {run.id}")
             if (run := find_run(run.id, store)).status == "running":
                 account = store.account(run_account(run.id))
                 spend = spend_of(account.used if account else {})

@@ -101,6 +101,17 @@ def next_leg(
     for _, trial, saved, redo, final in run.work(with_errors=options.retry_errors):
         survey.add(f"case {trial.case.id!r}", trial.case, 1, trial.answer, saved, redo)
         redone += final
+    if store.is_dispatched(run.id):
+        _check_only_attaching(run.id, options)
+        return Job(
+            run_id=run.id,
+            suite=suite,
+            survey=survey,
+            plan=plan,
+            launch=launch,
+            work=run,
+            attached=True,
+        )
     capped = store.account(budget.capped_account(run.id, plan))
     caps = leg_caps(
         suite,
@@ -109,11 +120,21 @@ def next_leg(
         plan.caps.max_cost_usd if options.max_cost is None else options.max_cost,
         _round(plan, options),
         spent=capped["calls"] if capped else 0,
+        distributed=plan.caps.distributed,
     )
     plan = structs.replace(
         plan, caps=caps, legs=plan.legs + 1, redone_rows=plan.redone_rows + redone
     )
     return Job(run_id=run.id, suite=suite, survey=survey, plan=plan, launch=launch, work=run)
+
+
+def _check_only_attaching(run_id: str, options: ResumeOptions) -> None:
+    plain = ResumeOptions(store=options.store, confirm_paid=options.confirm_paid, set=options.set)
+    if options != plain:
+        raise Refused(
+            f"Run {run_id} is still with its workers, so its caps and settings cannot change. "
+            f"Attach with `truegate resume {run_id}`, stop it with Ctrl-C, and resume it again."
+        )
 
 
 def _round(plan: Plan, options: ResumeOptions) -> RoundUse | None:
@@ -129,15 +150,9 @@ def _round(plan: Plan, options: ResumeOptions) -> RoundUse | None:
 def _check_unchanged(
     run_id: str, plan: Plan, suite: Loaded, dataset: DatasetPin, survey: Survey
 ) -> None:
-    graders = pinning.describe_graders(suite, survey)
-    target = plan.target if plan.parent else pinning.describe_target(suite, survey)
-    same = {
-        "the dataset": (dataset.digest, dataset.fields)
-        == (plan.dataset.digest, plan.dataset.fields),
-        "the target": target["digest"] == plan.target["digest"],
-        "the graders": [it["digest"] for it in graders] == [it["digest"] for it in plan.graders],
-    }
-    changed = [name for name, unchanged in same.items() if not unchanged]
+    changed = pinning.changed_parts(plan, suite, survey)
+    if (dataset.digest, dataset.fields) != (plan.dataset.digest, plan.dataset.fields):
+        changed.insert(0, "the dataset")
     changed += list(pinning.changed_files(suite, plan.provenance.files))[:5]
     if changed:
         raise Refused(

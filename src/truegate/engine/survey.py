@@ -128,6 +128,14 @@ class Survey:
             self._unseen_tag = None
         return graders
 
+    def add_own_graders(self, place: str, graders: Sequence[Json]) -> None:
+        """As adding a case that has them would."""
+        try:
+            self.panel.of(graders)
+        except ValueError as error:
+            raise Refused(f"{place}: {error}") from None
+        self.own_graders[jsontext.encode(graders)] = place, graders
+
     def conclude(self, *, whole: bool) -> None:
         """A grader concludes only on the `whole` dataset: a few cases may lack what it seeks."""
         if self._unseen_tag:

@@ -1,7 +1,5 @@
 """An evaluation as the engine sees it: a run for each revision, under one consent and one cap."""
 
-from pathlib import Path
-
 from msgspec import structs
 
 from truegate.core.errors import Refused
@@ -33,9 +31,9 @@ class _RevisionTarget(PolicyTarget, tag="policy", frozen=True, kw_only=True):
     revision: int
 
     def plan(self, workspace: Workspace) -> Needs:
-        return structs.replace(super().plan(workspace), files=())
+        return structs.replace(super().plan(workspace), files=(), data=())
 
-    def _policy(self, folder: Path) -> Policy:
+    def _policy(self, workspace: Workspace) -> Policy:
         return self.policy
 
 

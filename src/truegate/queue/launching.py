@@ -6,10 +6,11 @@ from contextlib import contextmanager
 import sqlalchemy as sa
 from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer
 
-from truegate.store.database import Database, Sqlite
+from truegate.store.database import IDLE_SECONDS, Database, Sqlite
 
+APPLICATION = "truegate"
 # Work is recovered only under the version that queued it. Left out, it is a hash of the source.
-_VERSION = "1"
+VERSION = "1"
 
 
 @contextmanager
@@ -20,11 +21,12 @@ def launched(database: Database, executor: str, queues: Sequence[str]) -> Iterat
     ids only, since their arguments, results and exceptions are stored readably.
     """
     config: DBOSConfig = {
-        "name": "truegate",
-        "system_database_url": _address(database),
-        "application_version": _VERSION,
+        "name": APPLICATION,
+        "system_database_url": address(database),
+        "application_version": VERSION,
         "executor_id": executor,
         "serializer": DBOSPortableJSONSerializer(),
+        "sys_db_idle_transaction_timeout_sec": IDLE_SECONDS,
         "log_level": "WARNING",
     }
     DBOS(config=config)
@@ -33,10 +35,10 @@ def launched(database: Database, executor: str, queues: Sequence[str]) -> Iterat
         DBOS.launch()
         yield
     finally:
-        DBOS.destroy()
+        DBOS.destroy(workflow_completion_timeout_sec=2)  # To record those that have just ended.
 
 
-def _address(database: Database) -> str:
+def address(database: Database) -> str:
     """A schema of its own on PostgreSQL. On SQLite a file, so that polling holds up no run."""
     url = database.engine.url
     if isinstance(database, Sqlite):

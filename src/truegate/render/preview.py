@@ -77,6 +77,8 @@ def _parts(plans: list[Plan]) -> Iterator[tuple[str, str]]:
     graders = ", ".join(grader["name"] for grader in plan.graders) or "each case's own"
     yield "Graders", graders if plan.judging else f"{graders} (judges left out)"
     yield "Sends to", ", ".join(sorted({to for it in plans for to in it.provenance.destinations}))
+    if plan.caps.distributed:
+        yield "Runs on", f"workers, each with up to {plan.caps.concurrency:,} cases in flight"
     for warning in dict.fromkeys(warning for it in plans for warning in it.provenance.warnings):
         yield "Warning", warning
 

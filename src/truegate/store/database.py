@@ -4,12 +4,12 @@ import hashlib
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError
@@ -24,8 +24,14 @@ FILES = (
     *("truegate.db", "truegate.db-wal", "truegate.db-shm", "locks", "quarantine"),
     *("queue.db", "queue.db-journal", "queue.db-wal", "queue.db-shm", "lab.key"),
 )
+# PostgreSQL ends a transaction that is silent for so long, so a frozen process holds up no other.
+IDLE_SECONDS = 5
 _BUSY_SECONDS = 60
+_OUTAGE_SECONDS = 300
 _ROWS_A_STATEMENT = 128
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Locked(Exception):
@@ -66,6 +72,10 @@ class Database:
         with self.engine.begin() as connection:
             self.begin_write(connection)
             yield connection
+
+    def at_once(self) -> sa.Connection:
+        """A connection whose every statement commits by itself, and so holds no lock after."""
+        return self.engine.connect().execution_options(isolation_level="AUTOCOMMIT")
 
     def execute(self, connection: sa.Connection, sql: str, values: Sequence[Any] = ()) -> Any:
         """A statement of the writer's, in the driver's own words. Its rows can be iterated."""
@@ -194,6 +204,10 @@ class Sqlite(Database):
             lock.release()
 
 
+# Without these, a server that has vanished from the network is waited for for hours.
+_NOTICING_LOSS = {"connect_timeout": "20", "keepalives_idle": "30", "keepalives_interval": "5"}
+
+
 class Postgres(Database):
     mark = "%s"
     for_update = " FOR UPDATE"
@@ -202,6 +216,7 @@ class Postgres(Database):
         pool = {"pool_pre_ping": True, "max_overflow": -1} if pooled else {"poolclass": sa.NullPool}
         try:
             url = sa.make_url(address).set(drivername="postgresql+psycopg")
+            url = url.set(query={**_NOTICING_LOSS, **url.query})
             self.engine = sa.create_engine(url, hide_parameters=True, **pool)
         except ImportError:
             raise missing_extra("A PostgreSQL store", "postgres") from None
@@ -214,7 +229,7 @@ class Postgres(Database):
     def lock(self, name: str, wait: float) -> Iterator[None]:
         key = int.from_bytes(hashlib.sha256(f"truegate:{name}".encode()).digest()[:8], signed=True)
         deadline = time.monotonic() + wait
-        with self.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+        with self.at_once() as connection:
             while not connection.scalar(sa.select(sa.func.pg_try_advisory_lock(key))):
                 if time.monotonic() >= deadline:
                     raise Locked
@@ -238,6 +253,30 @@ def locate(location: str | os.PathLike[str] | None, *, pooled: bool = False) -> 
     if scheme.partition("+")[0] not in ("postgres", "postgresql"):
         raise Refused(f"A store is a folder or a postgresql:// URL, not a {scheme}:// URL.")
     return Postgres(address, pooled)
+
+
+def check_shared(database: Database, what: str) -> Database:
+    if not isinstance(database, Postgres):
+        raise Refused(f"{what} needs a PostgreSQL store. Add --store postgresql://user@host/name.")
+    return database
+
+
+def is_passing(error: BaseException) -> bool:
+    """Whether the same statement may work later, as after a restart of the server."""
+    lost = isinstance(error, DBAPIError) and error.connection_invalidated
+    return lost or isinstance(error, sa.exc.OperationalError)
+
+
+def patiently(act: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Try again through an outage. `act` must be safe to repeat."""
+    deadline = time.monotonic() + _OUTAGE_SECONDS
+    while True:
+        try:
+            return act(*args, **kwargs)
+        except DBAPIError as error:
+            if not is_passing(error) or time.monotonic() > deadline:
+                raise
+        time.sleep(0.25)
 
 
 def describe_failure(error: BaseException) -> str:

@@ -41,13 +41,12 @@ class Keyring:
         """Remove the old copies of destroyed keys. If a reader is in the way, call again."""
         if not self._unscrubbed:
             return
-        with self._database.engine.connect() as connection:
+        with self._database.at_once() as connection:
             if isinstance(self._database, Sqlite):
                 connection.exec_driver_sql("PRAGMA busy_timeout=5000").close()
                 busy = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
                 self._unscrubbed = bool(busy)
             else:
-                connection.execution_options(isolation_level="AUTOCOMMIT")
                 # Where it cannot have the table at once, as during a dump, it leaves the old file.
                 file = sa.select(sa.func.pg_relation_filenode(dataset_keys.name))
                 before = connection.scalar(file)

@@ -15,7 +15,7 @@ COST = "cost"
 
 
 class Account(Struct, kw_only=True):
-    """`open` is the part of the cost, by run, that calls in flight may still give back."""
+    """`open` is the part of the cost, by run or shard, that calls in flight may still give back."""
 
     id: str
     limits: dict[str, int] = field(default_factory=dict)
@@ -75,7 +75,7 @@ def check(account: Account, draw: Amounts, extra_limits: Amounts | None = None) 
 
 
 def reserve(
-    accounts: Sequence[Account], run_id: str, draw: Amounts, extra_limits: Mapping[str, Amounts]
+    accounts: Sequence[Account], holder: str, draw: Amounts, extra_limits: Mapping[str, Amounts]
 ) -> Denial | None:
     """Count a call before it is sent, or say why it may not be."""
     denial = None
@@ -88,13 +88,13 @@ def reserve(
     for account in accounts:
         account.add(draw)
         if worst := draw.get(COST):
-            account.open[run_id] = account.open.get(run_id, 0) + worst
+            account.open[holder] = account.open.get(holder, 0) + worst
     return None
 
 
 def reserve_together(
     accounts: Sequence[Account],
-    run_id: str,
+    holder: str,
     draws: Sequence[Amounts],
     extra_limits: Mapping[str, Amounts],
 ) -> bool:
@@ -103,12 +103,12 @@ def reserve_together(
     if any(draw != first for draw in draws):
         return False
     total = {counter: amount * len(draws) for counter, amount in first.items()}
-    return reserve(accounts, run_id, total, extra_limits) is None
+    return reserve(accounts, holder, total, extra_limits) is None
 
 
-def settle(accounts: Sequence[Account], run_id: str, held: int, found: Amounts) -> None:
+def settle(accounts: Sequence[Account], holder: str, held: int, found: Amounts) -> None:
     """Close reservations that `held` so much. `found` adds their usage and corrects their cost."""
     for account in accounts:
         account.add(found)
-        if held and (left := account.open.pop(run_id, 0) - held) > 0:
-            account.open[run_id] = left
+        if held and (left := account.open.pop(holder, 0) - held) > 0:
+            account.open[holder] = left

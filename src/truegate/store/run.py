@@ -95,12 +95,25 @@ class StoredRun:
         for position, payload in self._paged(query, rows.c.position):
             yield position, decode_row(self._codec.unseal(payload))
 
-    def count_final(self) -> int:
+    def count_final(self, span: range | None = None) -> int:
         query = sa.select(sa.func.count()).where(rows.c.run == self.key, rows.c.final)
         with self._database.engine.connect() as connection:
-            return connection.scalar(query) or 0
+            return connection.scalar(query.where(_within(rows, span))) or 0
 
-    def work(self, *, with_errors: bool = False, reopened_first: bool = False) -> Iterator[Work]:
+    def spans_left(self, connection: sa.Connection, size: int) -> list[range]:
+        """Its positions in parts of `size`, less the parts whose rows are all final."""
+        part = (rows.c.position // size).label("part")
+        query = sa.select(part, sa.func.count()).where(rows.c.run == self.key, rows.c.final)
+        final, total = (
+            dict(connection.execute(query.group_by(part)).all()),
+            self.plan.selection.rows,
+        )
+        spans = (range(start, min(start + size, total)) for start in range(0, total, size))
+        return [span for span in spans if final.get(span.start // size, 0) < len(span)]
+
+    def work(
+        self, *, with_errors: bool = False, reopened_first: bool = False, span: range | None = None
+    ) -> Iterator[Work]:
         """The planned trials less those whose row is final, read as they are taken.
 
         Reopened rows come last, so that cases which always fail cannot hold up the rest.
@@ -110,7 +123,7 @@ class StoredRun:
         query = (
             sa.select(trials.c.position, trials.c.payload, rows.c.payload, rows.c.final)
             .outerjoin(rows, same)
-            .where(trials.c.run == self.key)
+            .where(trials.c.run == self.key, _within(trials, span))
         )
         fresh = rows.c.final.is_not(True) & rows.c.status.is_distinct_from(_REOPENED)
         reopened = rows.c.status == _REOPENED
@@ -160,3 +173,7 @@ class StoredRun:
         with self._database.writing() as connection:
             self.mark(connection, status, head=self._codec.seal(head), digest=digest)
         return self._report(head, digest)
+
+
+def _within(table: sa.Table, span: range | None) -> sa.ColumnElement[bool]:
+    return table.c.position.between(span.start, span.stop - 1) if span else sa.true()

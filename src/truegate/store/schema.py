@@ -3,6 +3,7 @@
 from sqlalchemy import (
     Boolean,
     Column,
+    Double,
     ForeignKey,
     Integer,
     LargeBinary,
@@ -12,7 +13,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-REVISION = "0002"
+REVISION = "0003"
 
 metadata = MetaData()
 
@@ -137,6 +138,51 @@ labels = Table(
     Column("run", Integer, ForeignKey("runs.key", ondelete="CASCADE"), primary_key=True),
     Column("position", Integer, primary_key=True),
     Column("passed", Boolean, nullable=False),
+)
+
+# A leg that workers carry out. It is here for as long as they may write to its run.
+dispatches = Table(
+    "dispatches",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("run", Integer, ForeignKey("runs.key", ondelete="CASCADE"), nullable=False),
+    Column("version", Text, nullable=False),
+    Column("brief", LargeBinary, nullable=False),
+    Column("flag", LargeBinary),
+    Column("origins", Text),
+    Column("next_answer", Double),
+    Column("next_judge", Double),
+)
+
+shards = Table(
+    "shards",
+    metadata,
+    Column("dispatch", Text, ForeignKey("dispatches.id", ondelete="CASCADE"), primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("start", Integer, nullable=False),
+    Column("stop", Integer, nullable=False),
+    Column("done", Boolean, nullable=False),
+    Column("attempt", Integer, nullable=False),
+    Column("epoch", Integer, nullable=False),
+    Column("commits", Integer, nullable=False),
+    Column("owner", Text),
+    Column("statuses", Text, nullable=False),
+)
+
+refusals = Table(
+    "refusals",
+    metadata,
+    Column("dispatch", Text, ForeignKey("dispatches.id", ondelete="CASCADE"), primary_key=True),
+    Column("worker", Text, primary_key=True),
+    Column("message", Text, nullable=False),
+)
+
+workers = Table(
+    "workers",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("version", Text, nullable=False),
+    Column("expires", Double, nullable=False),
 )
 
 version = Table("alembic_version", MetaData(), Column("version_num", Text, primary_key=True))

@@ -154,12 +154,25 @@ class Store:
             yield connection, accounts
 
     def is_live(self, run_id: str) -> bool:
-        """Whether some process is working on the run now."""
+        """Whether some process is working on the run now, or workers may."""
         try:
             with self.database.lock(run_id, 0):
-                return False
+                return self.is_dispatched(run_id)
         except Locked:
             return True
+
+    def is_dispatched(self, run_id: str) -> bool:
+        query = sa.select(schema.dispatches.c.id).join(schema.runs)
+        with self.database.engine.connect() as connection:
+            return connection.scalar(query.where(schema.runs.c.id == run_id)) is not None
+
+    def may_settle(self, holder: str) -> bool:
+        """Whether a run, or a shard of one, can still give back what its calls hold."""
+        if "/" not in holder:
+            return self.is_live(holder)
+        from truegate.store.dispatch import is_held
+
+        return is_held(self.database, holder)
 
 
 def _parts(values: Iterable[tuple[int, int, bytes]]) -> Iterator[list[tuple[int, int, bytes]]]:

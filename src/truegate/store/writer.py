@@ -6,6 +6,7 @@ while its last answer could still be lost.
 """
 
 import asyncio
+import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -13,6 +14,7 @@ from contextlib import suppress
 import sqlalchemy as sa
 
 from truegate.core.errors import Stop
+from truegate.core.plan import Role
 from truegate.store import ledger
 from truegate.store.database import FAILURES, describe_failure
 from truegate.store.ledger import Amounts, Denial
@@ -25,7 +27,11 @@ _BACKLOG_BYTES = 2**22
 _QUIET_TURNS = 4
 
 
-class _Batch:
+# What became of each waiter's draw, and the run's counters if the ledger was touched.
+Posted = tuple[list[Denial | None], Amounts | None]
+
+
+class Batch:
     def __init__(self) -> None:
         self.rows: list[Saved] = []
         self.size = 0
@@ -49,19 +55,20 @@ class Writer:
         store: Store,
         run: StoredRun,
         accounts: Mapping[str, Amounts],
-        on_failure: Callable[[Stop], None],
+        halt: Callable[[Stop, float | None], None],
     ) -> None:
         self.failure: Stop | None = None
-        own = store.account(next(iter(accounts)))
-        self.used: Amounts = own.used if own else {}
+        self.used: Amounts = {}
+        self._holder = run.id
+        self._next_start: dict[Role, float] = {}
         self._store = store
         self._run = run
         self._accounts = accounts
-        self._on_failure = on_failure
+        self._halt = halt
         self._loop = asyncio.get_running_loop()
         self._thread = ThreadPoolExecutor(1, "truegate-writer")
         self._connection: sa.Connection | None = None
-        self._batch = _Batch()
+        self._batch = Batch()
         self._draining: asyncio.Task[None] | None = None
 
     def reserve(self, draw: Amounts | None) -> asyncio.Future[Denial | None]:
@@ -77,6 +84,13 @@ class Writer:
         """Wait until all that was handed over is durable."""
         if self._draining or self.failure:
             await self.reserve(None)
+
+    async def take_turn(self, role: Role, interval: float) -> float:
+        """Book the next start that a rate limit allows. Returns the seconds until then."""
+        now = time.monotonic()
+        start = max(self._next_start.get(role, now), now)
+        self._next_start[role] = start + interval
+        return start - now
 
     def settle(self, held: int, found: Amounts) -> None:
         batch = self._batch
@@ -106,13 +120,13 @@ class Writer:
     async def _drain(self) -> None:
         while self._batch:
             await self._gather()
-            batch, self._batch = self._batch, _Batch()
+            batch, self._batch = self._batch, Batch()
             try:
                 if not self.failure:
                     results = await self._loop.run_in_executor(self._thread, self._commit, batch)
             except Exception as error:
                 self.failure = Stop("store_lost", describe_failure(error))
-                self._on_failure(self.failure)
+                self._halt(self.failure, 0)
             for index, (future, _) in enumerate(batch.waiters):
                 if future.done():
                     continue
@@ -130,35 +144,37 @@ class Writer:
             await asyncio.sleep(0)
             quiet = quiet + 1 if len(waiters) == before else 0
 
-    def _commit(self, batch: _Batch) -> list[Denial | None]:
-        database = self._store.database
-        connection = self._connection = self._connection or database.engine.connect()
+    def _commit(self, batch: Batch) -> list[Denial | None]:
+        connection = self._connection = self._connection or self._store.database.engine.connect()
         with connection.begin():
-            database.begin_write(connection)
-            self._run.save(connection, batch.rows)
-            if not (batch.held or batch.found or any(draw for _, draw in batch.waiters)):
-                return [None] * len(batch.waiters)
-            with self._store.ledger(connection, *self._accounts) as found:
-                accounts = [found[name] for name in self._accounts]
-                results = self._post(batch, accounts)
-        self.used = accounts[0].used
+            self._store.database.begin_write(connection)
+            results, used = self._write(connection, batch)
+        self.used = used or self.used
         return results
 
-    def _post(self, batch: _Batch, accounts: list[ledger.Account]) -> list[Denial | None]:
-        run_id = self._run.id
-        ledger.settle(accounts, run_id, batch.held, batch.found)
+    def _write(self, connection: sa.Connection, batch: Batch) -> Posted:
+        self._run.save(connection, batch.rows)
+        if not (batch.held or batch.found or any(draw for _, draw in batch.waiters)):
+            return [None] * len(batch.waiters), None
+        with self._store.ledger(connection, *self._accounts) as found:
+            accounts = [found[name] for name in self._accounts]
+            return self._post(batch, accounts), accounts[0].used
+
+    def _post(self, batch: Batch, accounts: list[ledger.Account]) -> list[Denial | None]:
+        holder = self._holder
+        ledger.settle(accounts, holder, batch.held, batch.found)
         draws = [draw for _, draw in batch.waiters if draw]
-        if draws and ledger.reserve_together(accounts, run_id, draws, self._accounts):
+        if draws and ledger.reserve_together(accounts, holder, draws, self._accounts):
             return [None] * len(batch.waiters)
         results = [
-            None if draw is None else ledger.reserve(accounts, run_id, draw, self._accounts)
+            None if draw is None else ledger.reserve(accounts, holder, draw, self._accounts)
             for _, draw in batch.waiters
         ]
         if any(denial and denial.wait for denial in results):
             for account in accounts:
-                # A dead run will never settle. Its calls stay charged at their worst case.
-                for other in [it for it in account.open if it != run_id]:
-                    if not self._store.is_live(other):
+                # The dead will never settle. Their calls stay charged at their worst case.
+                for other in [it for it in account.open if it != holder]:
+                    if not self._store.may_settle(other):
                         del account.open[other]
         return results
 

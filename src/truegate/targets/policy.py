@@ -1,7 +1,6 @@
 """A guardrail policy, decided by the code that production calls."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import msgspec
 from msgspec import structs
@@ -33,11 +32,12 @@ class PolicyTarget(Target, tag="policy", frozen=True, kw_only=True):
     paid: bool = True
 
     def plan(self, workspace: Workspace) -> Needs:
-        policy, rules = self._policy(workspace.folder), self._rules(workspace.folder)
+        policy, rules = self._policy(workspace), self._rules(workspace)
         application = Scanner(rules, "application")
-        names = (self.path, self.application_rules)
+        names = [name for name in (self.path, self.application_rules) if isinstance(name, str)]
         needs = Needs(
-            files=[workspace.folder / name for name in names if isinstance(name, str)],
+            files=list(map(workspace.data_file, names)),
+            data=names,
             pins={
                 "policy": {"id": policy.id, "hash": policy.hash, "fail_mode": policy.fail_mode},
                 "application_rules": chosen(rules),
@@ -65,8 +65,8 @@ class PolicyTarget(Target, tag="policy", frozen=True, kw_only=True):
         )
 
     def open(self, context: Context) -> Answer:
-        policy = self._policy(context.workspace.folder)
-        application = Scanner(self._rules(context.workspace.folder), "application")
+        policy = self._policy(context.workspace)
+        application = Scanner(self._rules(context.workspace), "application")
         if provider := self._provider(policy):
             from truegate.policy.connection import Connection
 
@@ -84,13 +84,13 @@ class PolicyTarget(Target, tag="policy", frozen=True, kw_only=True):
 
         return answer
 
-    def _policy(self, folder: Path) -> Policy:
-        return load_policy(folder / self.path)
+    def _policy(self, workspace: Workspace) -> Policy:
+        return load_policy(workspace.data_file(self.path))
 
-    def _rules(self, folder: Path) -> tuple[Rule, ...]:
+    def _rules(self, workspace: Workspace) -> tuple[Rule, ...]:
         if not isinstance(self.application_rules, str):
             return self.application_rules
-        data, origin = read_yaml(folder / self.application_rules)
+        data, origin = read_yaml(workspace.data_file(self.application_rules))
         rules: tuple[Rule, ...] = convert(data, tuple[Rule, ...], origin)
         return rules
 
