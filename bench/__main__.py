@@ -1,17 +1,22 @@
 import argparse
 import os
+import pkgutil
 import platform
 import tempfile
 from pathlib import Path
 
-from bench import chat, lab, memory, policy
-
+# Each is imported at its turn: a child's peak memory is never below its parent's at the fork.
 BENCHMARKS = {
-    "chat": chat.run,
-    "memory": memory.run,
-    "policy": policy.run,
-    "lab": lab.run,
-    "start-up": chat.start_up,
+    "chat": "chat:run",
+    "streaming": "chat:streaming",
+    "slow": "chat:slow",
+    "start-up": "chat:start_up",
+    "million": "million:run",
+    "memory": "memory:run",
+    "peers": "peers:run",
+    "policy": "policy:run",
+    "workers": "workers:run",
+    "lab": "lab:run",
 }
 
 parser = argparse.ArgumentParser(description="Medians of interleaved runs.")
@@ -22,7 +27,7 @@ arguments = parser.parse_args()
 print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores, ", end="")
 print(f"medians of {arguments.rounds} rounds")
 for name in arguments.names or BENCHMARKS:
-    print()
+    print(flush=True)
     # Beside the checkout: the system's temporary folder may be in memory, where a sync is free.
     with tempfile.TemporaryDirectory(prefix=".bench-", dir=".") as folder:
-        BENCHMARKS[name](Path(folder).absolute(), arguments.rounds)
+        pkgutil.resolve_name(f"bench.{BENCHMARKS[name]}")(Path(folder).absolute(), arguments.rounds)

@@ -1,83 +1,61 @@
-"""One chat call and a contains check a case, against one loopback mock; and start-up."""
+"""Calls to one loopback mock: whole replies, streamed ones and slow ones; and start-up."""
 
-import json
 import statistics
-import subprocess
 import sys
-import tempfile
 from functools import partial
 
-from bench.bare import CONCURRENCY
-from bench.measure import interleaved, measure, median
+from bench import mock
+from bench.measure import interleaved, measure, median, ratio
+from bench.work import MODULES, TRUEGATE, Work
 
-FEW, MANY = 500, 10_000
-TRUEGATE = [sys.executable, "-m", "truegate"]
-OTHERS = {
-    "bare aiohttp": ["bench.bare"],
-    "bare on uvloop": ["bench.bare", "uvloop"],
-    "pydantic-evals": ["bench.peer"],
-}
-
-
-def write_suite(folder, base_url, count):
-    cases = folder / f"{count}.jsonl"
-    with cases.open("w", encoding="utf-8") as stream:
-        for number in range(count):
-            question = f"Question {number}: what is the capital of France?"
-            print(
-                json.dumps({"id": f"q{number}", "input": question, "expected": "Paris"}),
-                file=stream,
-            )
-    suite = {
-        "dataset": cases.name,
-        "target": {"type": "openai", "model": "bench", "base_url": base_url},
-        "graders": ["contains"],
-        "concurrency": CONCURRENCY,
-    }
-    cases.with_suffix(".yaml").write_text(json.dumps(suite), "utf-8")
-    return cases
-
-
-def command(name, base_url, cases):
-    if name == "truegate":
-        store = tempfile.mkdtemp(dir=cases.parent)
-        return [*TRUEGATE, "run", cases.with_suffix(".yaml"), "--confirm-paid", "--store", store]
-    module, *more = OTHERS[name]
-    return [sys.executable, "-m", module, f"{base_url}/chat/completions", cases, *more]
+CONCURRENCY = 64
 
 
 def run(folder, rounds):
-    names = ("truegate", *OTHERS)
-    with subprocess.Popen([sys.executable, "-m", "bench.mock"], stdout=subprocess.PIPE) as mock:
-        try:
-            base_url = f"http://127.0.0.1:{int(mock.stdout.readline())}/v1"
-            files = {count: write_suite(folder, base_url, count) for count in (FEW, MANY)}
-            for name in names:
-                measure(command(name, base_url, files[FEW]))
-            commands = {
-                (name, count): partial(command, name, base_url, cases)
-                for count, cases in files.items()
-                for name in names
-            }
-            costs = interleaved(commands, rounds)
-        finally:
-            mock.terminate()
+    print(f"10,000 cases, concurrency {CONCURRENCY}")
+    compare_cpu(folder, rounds, "", ("truegate", *MODULES), 500, 10_000)
 
-    extra = {name: cpu_a_case(costs[name, FEW], costs[name, MANY]) for name in names}
-    print(f"{MANY:,} cases, concurrency {CONCURRENCY}")
-    print(f"{'':16}{'CPU ms a case':>15}{'x bare':>8}{'quartiles':>14}", end="")
-    print(f"{'whole run s':>13}{'peak MB':>9}")
+
+def streaming(folder, rounds):
+    print(f"3,000 cases of {mock.FRAMES} frames, concurrency {CONCURRENCY}")
+    compare_cpu(folder, rounds, "/stream", ("truegate", "bare aiohttp"), 200, 3000)
+
+
+def compare_cpu(folder, rounds, path, names, few, many):
+    with mock.serving() as address:
+        works = {n: Work.of(folder, f"{address}{path}/v1", n, CONCURRENCY) for n in (few, many)}
+        for name in names:
+            measure(works[few].argv(name))
+        commands = {(name, n): partial(it.argv, name) for n, it in works.items() for name in names}
+        costs = interleaved(commands, rounds)
+
+    def cpu_a_case(name):
+        pairs = zip(costs[name, few], costs[name, many], strict=True)
+        return [(long.cpu - short.cpu) / (many - few) for short, long in pairs]
+
+    def whole_run(name):
+        return [cost.wall for cost in costs[name, many]]
+
+    print(f"{'':16}{'CPU ms a case':>14}{'times bare':>22}{'whole run s':>13}", end="")
+    print(f"{'times truegate':>22}{'peak MB':>9}")
     for name in names:
-        # Round by round, since a shared machine changes speed from one minute to the next.
-        ratios = [it / bare for it, bare in zip(extra[name], extra["bare aiohttp"], strict=True)]
-        low, ratio, high = statistics.quantiles(ratios, method="inclusive")
-        cost, cpu = median(costs[name, MANY]), statistics.median(extra[name])
-        print(f"{name:16}{cpu * 1e3:15.3f}{ratio:8.2f}{low:6.2f} to {high:4.2f}", end="")
-        print(f"{cost.wall:13.2f}{cost.megabytes:9.0f}")
+        cost, cpu = median(costs[name, many]), statistics.median(cpu_a_case(name))
+        print(f"{name:16}{cpu * 1e3:14.3f}", end="")
+        print(f"{ratio(cpu_a_case(name), cpu_a_case('bare aiohttp')):>22}{cost.wall:13.2f}", end="")
+        print(f"{ratio(whole_run(name), whole_run('truegate')):>22}{cost.megabytes:9.0f}")
 
 
-def cpu_a_case(few, many):
-    return [(long.cpu - short.cpu) / (MANY - FEW) for short, long in zip(few, many, strict=True)]
+def slow(folder, rounds):
+    spans = {"truegate": [], "bare aiohttp": []}
+    with mock.serving() as address:
+        work = Work.of(folder, f"{address}/slow/v1", 2000, 200)
+        for _ in range(rounds):
+            for name, found in spans.items():
+                measure(work.argv(name))
+                found.append(mock.span(address))
+    ours, bare = map(statistics.median, spans.values())
+    print("2,000 cases, 200 ms replies, concurrency 200, first request to last answer:")
+    print(f"{ours:.2f} s, bare aiohttp {bare:.2f} s: ratio {ratio(*spans.values())}")
 
 
 def start_up(folder, rounds):

@@ -6,9 +6,9 @@ import re
 import statistics
 import subprocess
 import time
-import urllib.request
 
-from bench.chat import TRUEGATE
+from bench import mock
+from bench.work import TRUEGATE
 
 TOKEN = "benchmark"
 POLICY = "id: p\nrules: [{id: sql, match: contains, pattern: drop table, action: block}]"
@@ -16,9 +16,7 @@ POLICY = "id: p\nrules: [{id: sql, match: contains, pattern: drop table, action:
 
 def ask(url, body=None):
     data = None if body is None else json.dumps(body).encode()
-    request = urllib.request.Request(url, data, {"authorization": f"Bearer {TOKEN}"})
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
-        return reply.read()
+    return mock.ask(url, data, {"authorization": f"Bearer {TOKEN}"})
 
 
 def evaluated(url, count):

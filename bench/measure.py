@@ -14,9 +14,10 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def measure(argv):
+def measure(argv, **more):
     # Bytecode may be written, as it is for an installed package.
     environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+    environment |= more
     started = time.perf_counter()
     with subprocess.Popen(
         argv, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
@@ -42,3 +43,10 @@ def interleaved(commands, rounds):
 
 def median(costs):
     return Cost(*map(statistics.median, zip(*costs, strict=True)))
+
+
+def ratio(figures, others):
+    """Its median and quartiles, round by round: a shared machine changes speed by the minute."""
+    ratios = [figure / other for figure, other in zip(figures, others, strict=True)]
+    low, middle, high = statistics.quantiles(ratios, method="inclusive")
+    return f"{middle:.2f} ({low:.2f} to {high:.2f})"

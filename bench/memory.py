@@ -2,8 +2,8 @@
 
 import json
 
-from bench.chat import TRUEGATE
 from bench.measure import measure
+from bench.work import TRUEGATE
 
 ANSWER_BYTES = 100_000
 

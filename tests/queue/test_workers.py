@@ -169,6 +169,15 @@ def test_an_interrupt_stops_every_worker_and_one_that_leaves_loses_nothing(fleet
     check_whole(fleet, monkeypatch, 600, 0)
 
 
+def test_a_worker_whose_log_is_closed_still_leaves(fleet):
+    worker = fleet.project.start("worker")
+    assert "is listening" in worker.stdout.readline()
+    worker.stdout.close()
+    worker.terminate()
+    worker.wait(30)
+    assert fleet.sql("SELECT expires < extract(epoch FROM now()) FROM workers") == [(True,)]
+
+
 def test_a_worker_with_other_code_refuses(fleet):
     app = "import words\ndef answer(text):\n    return words.START + text\n"
     own = "def check(case, outcome):\n    return True\n"

@@ -44,9 +44,9 @@ def stopping_on_signals(
     loop, received = asyncio.get_running_loop(), list[int]()
 
     def announce(name: str, grace: float) -> None:
+        stop(name, grace)  # First, since nobody may be reading any more.
         if grace:
             print(f"Stopping; calls in flight have {grace:g} s to finish.", file=sys.stderr)
-        stop(name, grace)
 
     def handle(number: int, frame: object) -> None:
         if not has_started():

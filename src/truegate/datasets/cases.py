@@ -9,6 +9,7 @@ import msgspec
 
 from truegate.core import jsontext
 from truegate.core.errors import Refused, suggest
+from truegate.core.index import Index
 from truegate.core.jsontext import MISSING, Json, as_text, lookup
 from truegate.core.records import Case
 from truegate.core.text import excerpt
@@ -33,20 +34,20 @@ def read_cases(
     With `problems`, a bad record is noted there and passed over.
     """
     mapping = _Mapping(fields)
-    seen: dict[object, str] = {}
+    lines = Index()
     categories: set[str] = set()
     spellings: dict[str, tuple[str, str]] = {}
     place = ""
     for position, (place, record) in enumerate(records, 1):
         try:
             case = mapping.case(record, position)
-            key = (case.id, case.repeat) if fields.repeat else case.id
-            if key in seen:
+            key = f"{case.repeat} {case.id}" if fields.repeat else case.id
+            stem = place.rstrip("0123456789")  # The places of one file differ only in a number.
+            if (first := lines.add(key, int(place[len(stem) :] or 0))) is not None:
                 raise ValueError(
-                    f"the id {excerpt(case.id)!r} is also used at {seen[key]}. Give each case its "
-                    "own id, or number recorded trials with `fields.repeat`."
+                    f"the id {excerpt(case.id)!r} is also used at {stem}{first or ''}. Give each "
+                    "case its own id, or number recorded trials with `fields.repeat`."
                 )
-            seen[key] = place
             if case.category not in categories:
                 _check_spelling(Placed(place, case), spellings)
                 categories.add(case.category)

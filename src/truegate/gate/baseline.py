@@ -9,6 +9,7 @@ from msgspec import structs
 from truegate.core.baseline import BaselinePin, Prior
 from truegate.core.comparison import MOST_LISTED, Unpaired
 from truegate.core.errors import Refused
+from truegate.core.index import Index
 from truegate.core.plan import Plan
 from truegate.core.records import Row
 from truegate.core.report import Report, Spend, Summary
@@ -23,7 +24,7 @@ class Baseline:
     def __init__(self, report: Report) -> None:
         _check_usable(report)
         self._report = report
-        self._places: dict[str, int] = {}
+        self._places = Index()
         self._priors: list[Prior] = []
         self._hashes = array("q")
         # Recorded trials of one case can differ in what they expect.
@@ -34,8 +35,9 @@ class Baseline:
         self._asked = bytearray(len(self._priors))
 
     def _add(self, row: Row) -> None:
-        place, hashed = self._places.setdefault(row.case_id, len(self._priors)), hash(row.case_hash)
-        if place == len(self._priors):
+        place, hashed = self._places.add(row.case_id, len(self._priors)), hash(row.case_hash)
+        if place is None:
+            place = len(self._priors)
             self._priors.append(_UNTRIED)
             self._hashes.append(hashed)
         elif hashed != self._hashes[place]:
@@ -69,13 +71,7 @@ class Baseline:
         self._check_graders(second)
         if not self._paired:
             raise self.no_overlap()
-        priors: Counter[Prior] = Counter()
-        ids: list[str] = []
-        for case_id, prior, asked in zip(self._places, self._priors, self._asked, strict=True):
-            if not (asked or prior.skipped):
-                priors[prior] += 1
-                if len(ids) < MOST_LISTED:
-                    ids.append(case_id)
+        priors = Counter(it for at, it in enumerate(self._priors) if self._is_missing(at))
         return BaselinePin(
             run_id=report.run_id,
             digest=report.digest,
@@ -87,9 +83,22 @@ class Baseline:
             cost_usd_per_row=cost_per_row(report.summary, report.spend),
             latency_p50_ms=report.summary.latency_ms.p50 or None,
             latency_p95_ms=report.summary.latency_ms.p95 or None,
-            missing=Unpaired(priors.total(), ids),
+            missing=Unpaired(priors.total(), self._missing_ids(min(priors.total(), MOST_LISTED))),
             missing_priors=list(priors.items()),
         )
+
+    def _is_missing(self, place: int | None) -> bool:
+        return place is not None and not (self._asked[place] or self._priors[place].skipped)
+
+    def _missing_ids(self, count: int) -> list[str]:
+        """Read again, since the index keeps no id."""
+        ids: dict[str, None] = {}
+        for row in self._report.rows if count else ():
+            if self._is_missing(self._places.get(row.case_id)):
+                ids[row.case_id] = None
+                if len(ids) == count:
+                    break
+        return list(ids)
 
     def no_overlap(self) -> Refused:
         return Refused(
