@@ -13,6 +13,7 @@ MAX_DEPTH = 100
 _MOST_BITS = 14_000
 
 encode = msgspec.json.Encoder().encode
+encode_into = msgspec.json.Encoder().encode_into
 encode_sorted = msgspec.json.Encoder(order="sorted").encode
 _decode = msgspec.json.Decoder().decode
 
@@ -39,6 +40,8 @@ def decode(data: str | bytes, *, strict: bool = False) -> Json:
             return plain(json.loads(data))
     except RecursionError:
         raise TooDeep from None
+    if len(data) <= 2 * MAX_DEPTH:  # Too short to nest so deep.
+        return value
     if isinstance(data, str):
         containers = data.count("[") + data.count("{")
     else:

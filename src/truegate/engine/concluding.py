@@ -89,9 +89,9 @@ def _fill_missing(store: Store, run: StoredRun, outcome: Outcome, status: RowSta
     """Give each trial that never ran a row. Unless it is skipped, it stays in the denominator."""
     common = [grader["name"] for grader in run.plan.graders]
     rows = (
-        (at, trial.row(outcome, status, (), (*common, *trial.grader_names)))
-        for at, trial, saved, *_ in run.work()
-        if saved is None or "skipped" in (status, saved.status)
+        (it.position, it.trial.row(outcome, status, (), (*common, *it.trial.grader_names)))
+        for it in run.work()
+        if it.saved is None or "skipped" in (status, it.saved.status)
     )
     while part := [
         Saved(at, False, it.status, jsontext.encode(it)) for at, it in islice(rows, 500)

@@ -98,9 +98,10 @@ def next_leg(
     survey = Survey(suite, judging=plan.judging, answering=not plan.parent)
     _check_unchanged(run.id, plan, suite, dataset, survey)
     redone = 0
-    for _, trial, saved, redo, final in run.work(with_errors=options.retry_errors):
-        survey.add(f"case {trial.case.id!r}", trial.case, 1, trial.answer, saved, redo)
-        redone += final
+    for item in run.work(with_errors=options.retry_errors):
+        case = item.trial.case
+        survey.add(f"case {case.id!r}", case, 1, item.trial.answer, item.saved, item.redo)
+        redone += item.final
     if store.is_dispatched(run.id):
         _check_only_attaching(run.id, options)
         return Job(

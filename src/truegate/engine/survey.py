@@ -24,6 +24,7 @@ from truegate.engine.suite import Loaded
 from truegate.gate.baseline import Baseline
 
 _SPOOL_IN_MEMORY = 8 * 2**20
+_SPOOL_AT_ONCE = 2**16
 _PREVIEW = 50
 
 
@@ -43,7 +44,8 @@ class Demand:
 
     def add(self, role: Role, charges: Sequence[Charge], by: str, times: int, redo: bool) -> None:
         self.calls[role] += len(charges) * times
-        self.at_stake = max(self.at_stake, len(charges))
+        if len(charges) > self.at_stake:
+            self.at_stake = len(charges)
         if redo:
             self.redone[role] += len(charges) * times
         for charge in charges:
@@ -78,6 +80,7 @@ class Survey:
             raise suite.origin.refuse(("target",), str(error)) from None
         self.runs_user_code = self.target.user_code
         self.panel = Panel(suite, self._plan_grader)
+        self._all_decided = not all(it.grader.report_only for it in self.panel.common)
 
     def _plan_grader(self, grader: Grader) -> Planned:
         planned = Planned(grader, grader.plan(self._suite.workspace))
@@ -101,7 +104,7 @@ class Survey:
         part = ""
         try:
             graders = self.panel.of(case.graders)
-            if all(it.grader.report_only for it in graders):
+            if not self._all_decided and all(it.grader.report_only for it in graders):
                 raise ValueError(
                     "no grader decides this case, so it could not fail. Add `graders` to the suite "
                     "or the case, at least one without `report_only`."
@@ -190,6 +193,7 @@ class Trials:
         self._categories: Counter[str] = Counter()
         self._first_ids: list[str] = []
         self._hash = hashlib.sha256()
+        self._waiting = bytearray()
         self._spool = tempfile.SpooledTemporaryFile(0 if keyed else _SPOOL_IN_MEMORY)  # noqa: SIM115 (see close)
 
     def add(
@@ -203,10 +207,9 @@ class Trials:
         hidden: bool | str = False,
     ) -> None:
         survey, hashed = self.survey, case_hash(case, self._keyed or digest_value)
-        own = survey.add(place, case, repeats, answer)[len(survey.panel.common) :]
-        names, hidden = [it.grader.name for it in own], hidden or survey.hides_inputs
-        if self._keyed:
-            hidden = self._keyed(case.input)
+        graders = survey.add(place, case, repeats, answer)
+        names = case.graders and [it.grader.name for it in graders[len(survey.panel.common) :]]
+        hidden = self._keyed(case.input) if self._keyed else hidden or survey.hides_inputs
         if new_case:
             self._categories[case.category] += 1
             if len(self._first_ids) < _PREVIEW:
@@ -214,13 +217,20 @@ class Trials:
         self._hash.update(jsontext.encode((case.id, case.repeat, hashed, repeats)))
         self.rows += repeats
         prior = self._baseline.prior(case.id, hashed) if self._baseline else None
+        waiting = self._waiting
         for repeat in range(repeats):
             if self._order:
-                self._places.append(self._order(case) + self._spool.tell().to_bytes(8))
+                offset = self._spool.tell() + len(waiting)
+                self._places.append(self._order(case) + offset.to_bytes(8))
             trial = structs.replace(case, repeat=repeat) if repeat else case
-            self._spool.write(
-                jsontext.encode(Trial(trial, hashed, names, hidden, answer, prior)) + b"\n"
-            )
+            jsontext.encode_into(Trial(trial, hashed, names, hidden, answer, prior), waiting, -1)
+            waiting += b"\n"
+            if len(waiting) > _SPOOL_AT_ONCE:
+                self._flush()
+
+    def _flush(self) -> None:
+        self._spool.write(self._waiting)
+        self._waiting.clear()
 
     def selection(self, method: str, repeats: int, sample: Sample | None) -> Selection:
         return Selection(
@@ -235,6 +245,7 @@ class Trials:
         )
 
     def __iter__(self) -> Iterator[bytes]:
+        self._flush()
         self._spool.seek(0)
         return (line[:-1] for line in (self._ordered() if self._order else self._spool))
 

@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from functools import partial
 from itertools import chain
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from truegate.core.records import Row
 from truegate.core.report import GraderSummary, Latency, Summary
@@ -17,7 +18,7 @@ from truegate.stats.rates import pass_at_k, pass_hat_k, percentile
 _FIRST_FLAKY = 100
 
 
-class Mark(NamedTuple):
+class Mark(Struct, frozen=True, gc=False):
     """All that the rates need of a row. Most rows share theirs, so they are counted, not kept."""
 
     category: str

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from itertools import chain, islice
+from typing import Any, Literal
 
 import msgspec
 import sqlalchemy as sa
+from msgspec import Struct
 
 from truegate.core.errors import Refused
 from truegate.core.plan import Plan
@@ -25,7 +27,7 @@ _PAGE_ROWS = 512
 decode_trial = msgspec.json.Decoder(Trial).decode
 
 
-class Work(NamedTuple):
+class Work(Struct, frozen=True, gc=False):
     """A trial with something left to do, and the row that it has so far."""
 
     position: int
@@ -35,7 +37,7 @@ class Work(NamedTuple):
     final: bool
 
 
-class Saved(NamedTuple):
+class Saved(Struct, frozen=True, gc=False):
     position: int
     final: bool
     status: str
@@ -145,17 +147,25 @@ class StoredRun:
         query = query.limit(sa.bindparam("size", type_=sa.Integer))
         after, size = -1, 16
         with self._database.engine.connect() as connection:
-            while page := connection.execute(query, {"after": after, "size": size}).all():
+            while True:
+                # The driver's own tuples: wrapping each would cost as much as reading it.
+                with connection.execute(query, {"after": after, "size": size}) as result:
+                    page = result.cursor.fetchall()
                 connection.rollback()
+                if not page:
+                    return
                 yield from page
                 after = page[-1][0]
-                held = sum(len(payload) for record in page for payload in record[1:3] if payload)
+                payloads = chain(*islice(zip(*page, strict=True), 1, 3))
+                held = sum(map(len, filter(None, payloads)))
                 size = max(1, min(_PAGE_ROWS, 2 * size, _PAGE_BYTES * len(page) // held))
 
     def save(self, connection: sa.Connection, saved: Sequence[Saved]) -> None:
         """Of two rows for one position, the later stands."""
         seal, key = self._codec.seal, self.key
-        latest = {at: (key, at, final, status, seal(row)) for at, final, status, row in saved}
+        latest = {
+            it.position: (key, it.position, it.final, it.status, seal(it.payload)) for it in saved
+        }
         self._database.upsert(connection, rows, list(latest.values()))
 
     def restart(self, connection: sa.Connection, plan: Plan) -> None:
