@@ -45,10 +45,8 @@ def run(folder, rounds):
     each = {count: [cost.wall / count for cost in found] for count, found in costs.items()}
     print(f"Recorded cases, with the JSON report, {rounds} rounds")
     for count, found in costs.items():
-        cost, case = median(found), statistics.median(each[count]) * 1e6
-        print(
-            f"{count:>9,}: {cost.wall:.1f} s, {case:.0f} microseconds a case, {cost.megabytes:.0f} MB"
-        )
+        cost, case = median(found), statistics.median(each[count]) * 1e3
+        print(f"{count:>9,}: {cost.wall:.1f} s, {case:.3f} ms a case, {cost.megabytes:.0f} MB")
     print(f"Time a case: ratio {ratio(each[MANY], each[FEW])}")
     reports = folder / "old.json", folder / "new.json"
     for words in (["verify", reports[0]], ["compare", *reports]):

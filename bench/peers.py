@@ -9,7 +9,7 @@ from bench.chat import CONCURRENCY
 from bench.measure import measure, ratio
 from bench.work import Work
 
-OURS, THEIRS = 10_000, 2000
+CASES = {"truegate": 10_000, "promptfoo": 10_000, "inspect": 2000}
 MOST_ROUNDS = 3
 TASK = """
 from inspect_ai import Task, task
@@ -48,7 +48,7 @@ def run(folder, rounds):
         return
     rates = {name: [] for name in ("truegate", *peers)}
     with mock.serving() as address:
-        ours, theirs = (Work.of(folder, f"{address}/v1", n, CONCURRENCY) for n in (OURS, THEIRS))
+        works = {it: Work.of(folder, f"{address}/v1", CASES[it], CONCURRENCY) for it in rates}
         contained = dict.fromkeys(
             ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"), address
         )
@@ -57,14 +57,12 @@ def run(folder, rounds):
         contained |= {f"PROMPTFOO_DISABLE_{it}": "1" for it in ("TELEMETRY", "UPDATE", "SHARING")}
         contained |= dict.fromkeys(("PROMPTFOO_CONFIG_DIR", "XDG_DATA_HOME"), str(folder))
         for _ in range(rounds := min(rounds, MOST_ROUNDS)):
-            rates["truegate"].append(OURS / measure(ours.argv("truegate")).wall)
-            for name, argv in peers.items():
+            for name, work in works.items():
+                argv = peers[name](work, folder) if name in peers else work.argv(name)
                 before = mock.answered(address)
-                rates[name].append(THEIRS / measure(argv(theirs, folder), **contained).wall)
-                assert mock.answered(address) - before == THEIRS
-    print(f"Whole process: Truegate on {OURS:,} cases, the others on {THEIRS:,}; {rounds} rounds")
+                rates[name].append(CASES[name] / measure(argv, **contained).wall)
+                assert mock.answered(address) - before == CASES[name]
+    print(f"Whole process, {rounds} rounds")
     for name, found in rates.items():
-        times = ratio(rates["truegate"], found)
-        print(
-            f"{name:10}{statistics.median(found):8,.0f} cases a second; Truegate is {times} times"
-        )
+        print(f"{name:10}{CASES[name]:7,} cases, {statistics.median(found):6,.0f} a second", end="")
+        print(f"; Truegate is {ratio(rates['truegate'], found)} times that")

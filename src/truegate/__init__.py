@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     )
     from truegate.core.calibration import Calibration
     from truegate.core.comparison import Comparison
-    from truegate.core.errors import ConsentRequired, Quarantined, Refused, TruegateError
+    from truegate.core.errors import ConsentRequired, Quarantined, Refused, StoreLost, TruegateError
     from truegate.core.records import Case, Outcome, Row, Score, ToolCall, Usage
     from truegate.core.report import Report
     from truegate.engine.calibrating import calibrate
@@ -45,6 +45,7 @@ __all__ = [
     "Report",
     "Row",
     "Score",
+    "StoreLost",
     "Suite",
     "ToolCall",
     "TruegateError",
@@ -81,7 +82,7 @@ _HOMES = {
     ),
     "core.calibration": ("Calibration",),
     "core.comparison": ("Comparison",),
-    "core.errors": ("ConsentRequired", "Quarantined", "Refused", "TruegateError"),
+    "core.errors": ("ConsentRequired", "Quarantined", "Refused", "StoreLost", "TruegateError"),
     "core.records": ("Case", "Outcome", "Row", "Score", "ToolCall", "Usage"),
     "core.report": ("Report",),
     "engine.calibrating": ("calibrate",),

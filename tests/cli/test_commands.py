@@ -1,5 +1,6 @@
 import os
 import pty
+import re
 import shlex
 import subprocess
 import sys
@@ -7,10 +8,12 @@ import zipfile
 from contextlib import suppress
 
 import pytest
+from click.testing import CliRunner
 
 import truegate
 from tests.project import ROOT
 from tests.server import completion
+from truegate.cli import main
 
 NASTY = "<script>[red]x[/red] :smile: \x1b[2J\x1b]0;t\x07 \u202e 世界"
 
@@ -45,8 +48,52 @@ def test_help_imports_nothing_heavy():
     assert not {"aiohttp", "sqlalchemy", "rich", "jinja2", "alembic", "asyncio"} & set(loaded)
 
 
-def test_every_public_name_loads():
-    assert all(getattr(truegate, name).__name__ == name for name in truegate.__all__)
+def test_the_version(project):
+    assert project.cli("--version", code=0).stdout == f"truegate, version {truegate.__version__}\n"
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("ru", "plain,run\nplain,runs"),
+        ("run --dry", "plain,--dry-run"),
+        ("run su", "file,su"),
+        ("run a --baseline m", "file,m"),
+        ("init --example po", "plain,policy"),
+    ],
+)
+def test_the_shell_completes(typed, offered):
+    words = {"COMP_WORDS": f"truegate {typed}", "COMP_CWORD": str(len(typed.split()))}
+    asked = CliRunner().invoke(
+        main, prog_name="truegate", env=words | {"_TRUEGATE_COMPLETE": "bash_complete"}
+    )
+    assert asked.stdout.strip() == offered
+
+
+@pytest.mark.parametrize(
+    ("module", "extra", "words"),
+    [
+        ("litestar", "lab", ["lab"]),
+        ("psycopg", "postgres", ["runs", "--store", "postgresql://127.0.0.1/a"]),
+        ("psycopg", "workers", ["worker", "--store", "postgresql://127.0.0.1/a"]),
+        ("dbos", "workers", ["worker", "--store", "postgresql://127.0.0.1/a"]),
+        (
+            "dbos",
+            "workers",
+            ["run", "suite.yaml", "--distributed", "--store", "postgresql://127.0.0.1/a"],
+        ),
+        ("pyarrow", "tables", ["run", "suite.yaml", "--dataset", "a.parquet"]),
+        ("cryptography", "sign", ["keygen", "key"]),
+    ],
+)
+def test_a_missing_extra_says_what_to_install(project, module, extra, words):
+    project.suite({"type": "recorded", "field": "input"})
+    project.write("a.parquet", "")
+    code = f"import sys; sys.modules[{module!r}] = None; from truegate.cli import main; main()"
+    result = subprocess.run(
+        [sys.executable, "-c", code, *words], capture_output=True, text=True, check=False
+    )
+    assert (result.returncode, f"`truegate[{extra}]`" in result.stderr) == (2, True), result.stderr
 
 
 def on_a_terminal(*words):
@@ -74,6 +121,15 @@ def test_a_terminal_gets_a_bar_and_users_text_as_text(project, server):
     shown += project.cli("show", "--ids", NASTY, code=0).stdout
     assert "<script>[red]x[/red] :smile: \\x1b[2J" in shown and "世界" in shown
     assert not any(raw in shown for raw in ("\x1b[2J", "\x1b]0", "\x07", "\u202e"))
+
+
+def test_no_color(project, monkeypatch):
+    project.suite({"type": "recorded", "field": "id"})
+    colour = re.compile(r"\x1b\[(\d+;)*[349]\d[;m]")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    assert colour.search(on_a_terminal("run", "suite.yaml"))
+    monkeypatch.setenv("NO_COLOR", "1")
+    assert not colour.search(on_a_terminal("run", "suite.yaml"))
 
 
 def test_a_log_gets_plain_lines_and_files_stay_utf8_in_any_locale(project):

@@ -10,8 +10,10 @@ from truegate import __version__
 from truegate.cli import (
     calibrate,
     compare,
+    flags,
     gate,
     generation,
+    importing,
     init,
     keygen,
     lab,
@@ -20,6 +22,7 @@ from truegate.cli import (
     rounds,
     run,
     runs,
+    schema,
     selftest,
     show,
     sweep,
@@ -75,5 +78,8 @@ for _module in (
     generation,
     lab,
     worker,
+    importing,
+    schema,
 ):
     main.add_command(_module.command)
+    flags.complete_paths(_module.command)

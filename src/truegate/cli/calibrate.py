@@ -65,11 +65,9 @@ def command(
 
 
 def _export(run: str, path: Path, size: int, seed: str, store: str | None) -> None:
-    import shlex
-
     from truegate.core.jsontext import well_formed
     from truegate.core.secrets import masked
-    from truegate.core.text import counted
+    from truegate.core.text import command_line, counted
     from truegate.engine.calibrating import sample_to_label
     from truegate.engine.reports import load_report
     from truegate.render import formats, terminal
@@ -90,4 +88,4 @@ def _export(run: str, path: Path, size: int, seed: str, store: str | None) -> No
     ]
     words += ["--store", masked(store, "url")] if store else []
     purpose = f"Wrote {counted(len(rows), 'answer')}. Write pass or fail under `label`, then"
-    terminal.print_command(terminal.console(), purpose, shlex.join(words))
+    terminal.print_command(terminal.console(), purpose, command_line(*words))

@@ -1,5 +1,6 @@
 """Flags that several commands share."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_type_hints
@@ -10,6 +11,8 @@ from truegate.core.errors import Refused
 from truegate.core.jsontext import Json
 from truegate.core.plan import Gate
 from truegate.core.yamltext import parse_yaml
+
+_PATH = click.Path(readable=False)
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -111,3 +114,13 @@ def take_gate(flags: dict[str, Any]) -> dict[str, Json]:
     """Remove the gate's flags from `flags`, and return those that were given."""
     taken = {name: flags.pop(name) for name in Gate.__struct_fields__}
     return {name: value for name, value in taken.items() if value not in (None, ())}
+
+
+def complete_paths(command: click.Command) -> None:
+    """Have the shell offer files wherever one may stand. Their values stay text."""
+    for parameter in command.params:
+        is_file = isinstance(parameter, click.Argument) or re.match(
+            "FILE|FOLDER|RUN", parameter.metavar or ""
+        )
+        if is_file and parameter.type is click.STRING:
+            parameter.type = _PATH

@@ -1,9 +1,9 @@
-import shlex
 from pathlib import Path
 
 import click
 
 from truegate.core.errors import Refused, suggest
+from truegate.core.text import command_line
 
 # Each example, and the command that starts it: the last word is a file of the example.
 _FIRST_COMMANDS = {
@@ -23,25 +23,25 @@ def _examples() -> Path:
 @click.command("init")
 @click.argument("folder", default=".", type=click.Path(path_type=Path))
 @click.option(
-    "--example", default="faq", metavar="NAME", help=f"One of: {', '.join(_FIRST_COMMANDS)}."
+    "--example",
+    default="faq",
+    metavar="NAME",
+    help=f"One of: {', '.join(_FIRST_COMMANDS)}.",
+    shell_complete=lambda context, flag, start: [
+        it for it in _FIRST_COMMANDS if it.startswith(start)
+    ],
 )
 def command(folder: Path, example: str) -> None:
     """Write a working suite to start from. No file is overwritten."""
+    from truegate.engine.scaffold import write_new
+
     if example not in _FIRST_COMMANDS:
         raise Refused(f"No example is named {example!r}. {suggest(example, _FIRST_COMMANDS)}")
     source = _examples() / example
     names = [path.relative_to(source) for path in sorted(source.rglob("*")) if path.is_file()]
     names = [name for name in names if not {"__pycache__", ".truegate"} & set(name.parts)]
-    try:
-        if taken := [str(folder / name) for name in names if (folder / name).exists()]:
-            raise Refused(
-                f"{', '.join(taken)}: already there. Name a new folder: truegate init evals"
-            )
-        for name in names:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes((source / name).read_bytes())
-            click.echo(f"Wrote {folder / name}")
-    except OSError as error:
-        raise Refused(f"{folder}: cannot write there: {error.strerror}. Name another.") from None
+    files = {name.as_posix(): (source / name).read_bytes() for name in names}
+    for path in write_new(folder, files):
+        click.echo(f"Wrote {path}")
     *words, file = _FIRST_COMMANDS[example]
-    click.echo(f"\nNext: {shlex.join(['truegate', *words, str(folder / file)])}")
+    click.echo(f"\nNext: {command_line('truegate', *words, folder / file)}")

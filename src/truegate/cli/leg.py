@@ -1,7 +1,6 @@
 """Carrying a planned job through: preview, consent, progress, signals, outputs and exit code."""
 
 import asyncio
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from truegate.cli.runtime import run_to_end, stopping_on_signals
 from truegate.core.errors import Stop
 from truegate.core.report import Report
 from truegate.core.secrets import masked
+from truegate.core.text import command_line
 from truegate.engine.executing import Watch, execute, require_consent
 from truegate.engine.job import Invocation
 from truegate.gate.seeding import exit_code
@@ -97,4 +97,4 @@ def print_next_step(report: Report, store: str | None) -> None:
     words += ["--store", masked(store, "url")] if store else []
     out = terminal.console()
     out.print()
-    terminal.print_command(out, purpose, shlex.join(["truegate", *words]))
+    terminal.print_command(out, purpose, command_line("truegate", *words))

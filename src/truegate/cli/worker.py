@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 import click
 
 from truegate.cli import flags
-from truegate.core.errors import missing_extra
 
 if TYPE_CHECKING:
     from truegate.store.store import Store
@@ -27,9 +26,11 @@ def command(lease: int, store: str | None) -> None:
     code is installed. It reads keys from its own environment.
     """
     from truegate.cli.runtime import run_to_end
+    from truegate.queue.crews import check_installed
     from truegate.store.database import check_shared, locate
     from truegate.store.store import Store
 
+    check_installed("A worker")
     database = check_shared(locate(store, pooled=True), "A worker")
     log = logging.getLogger("truegate")
     log.addHandler(handler := logging.StreamHandler())
@@ -42,11 +43,8 @@ def command(lease: int, store: str | None) -> None:
 
 async def _serve(store: "Store", lease: int) -> list[int]:
     from truegate.cli.runtime import stopping_on_signals
+    from truegate.queue.worker import Worker
 
-    try:
-        from truegate.queue.worker import Worker
-    except ModuleNotFoundError:
-        raise missing_extra("A worker", "workers") from None
     worker = Worker(store, lease)
     with stopping_on_signals(lambda name, grace: worker.leave(grace)) as received:
         await worker.serve()

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from truegate.core.notebook import in_a_notebook
+
 COMPARISON_FORMAT = "truegate-comparison/1"
 # Each list of cases stops here, so that a comparison stays small. The counts cover them all.
 MOST_LISTED = 1000
@@ -105,6 +107,9 @@ class Comparison(Struct, frozen=True, kw_only=True):
     skipped: int
     regressed_cases: list[Flip]
     improved_cases: list[Flip]
+
+    def _repr_html_(self) -> str:
+        return in_a_notebook(self)
 
     def __repr__(self) -> str:
         return f"<Comparison of {self.first.run_id} and {self.second.run_id}: {self.sentence}>"

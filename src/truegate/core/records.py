@@ -1,6 +1,7 @@
 """The records that flow through a run: Case in, Outcome out, Scores on it, all kept in a Row."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType, field
@@ -8,7 +9,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType, field
 from truegate.core.baseline import Prior
 from truegate.core.digests import digest_value
 from truegate.core.errors import ErrorKind
-from truegate.core.jsontext import Json
+from truegate.core.jsontext import Json, as_text, plain
 
 Count = Annotated[int, Meta(ge=0)]
 Tokens = Annotated[int, Meta(ge=0, le=2**50)]
@@ -106,6 +107,28 @@ class Row(Struct, frozen=True, kw_only=True):
         found = [f"{s.grader}: {s.reason or s.status}" for s in self.scores if s.status != "pass"]
         missing = f"not graded by {', '.join(self.ungraded)}" if self.ungraded else ""
         return self.error or "; ".join(found) or missing
+
+    def _record(self, tags: Iterable[str], graders: Iterable[str]) -> dict[str, Json]:
+        """Each column keeps one type: what is missing is empty text, or NaN."""
+        usage, scores = self.usage, {score.grader: score.status for score in self.scores}
+        texts = ("category", "status", "problem", "input", "expected", "output", "terminal_reason")
+        found = {name: getattr(self, name) for name in (*texts, "error_kind", "model")}
+        found["tool_calls"] = plain(self.tool_calls) or None
+        figures = {
+            "latency_ms": None if self.error_kind == "not_run" else self.latency_ms,
+            "input_tokens": usage.input_tokens if usage else None,
+            "output_tokens": usage.output_tokens if usage else None,
+            "cost_usd": self.cost_usd,
+        }
+        return {
+            "case_id": self.case_id,
+            "repeat": self.repeat,
+            "passed": self.status == "pass",
+            **{name: "" if it is None else as_text(it) for name, it in found.items()},
+            **{name: math.nan if it is None else float(it) for name, it in figures.items()},
+            **{f"tags.{name}": self.tags.get(name, "") for name in tags},
+            **{f"scores.{name}": scores.get(name, "") for name in graders},
+        }
 
 
 class Trial(Struct, frozen=True, array_like=True, omit_defaults=True):

@@ -8,12 +8,16 @@ import msgspec
 from msgspec import Struct, field
 
 from truegate.core.comparison import Comparison
+from truegate.core.jsontext import Json, as_text
+from truegate.core.notebook import in_a_notebook
 from truegate.core.plan import Plan
 from truegate.core.records import Row
 from truegate.core.stopping import Settlement
-from truegate.core.text import counted
+from truegate.core.text import counted, excerpt, visible
 
 REPORT_FORMAT = "truegate-report/1"
+_FIRST_ROWS = 5
+
 Interval = tuple[float, float]
 Verdict = Literal["passed", "advisory", "blocked"]
 
@@ -183,6 +187,37 @@ class Report(Head, frozen=True, kw_only=True):
     def _of(cls, encoded_head: bytes, rows: Rows, digest: str) -> "Report":
         head = msgspec.structs.asdict(msgspec.json.decode(encoded_head, type=Head))
         return cls(**head, rows=rows, digest=digest, _encoded_head=encoded_head)
+
+    def assert_passed(self) -> None:
+        """Raise AssertionError, with the reasons and the first rows, if the verdict is `blocked`.
+
+        As with the exit code, `advisory` does not fail. `require_live` in the gate makes it.
+        """
+        __tracebackhide__ = True
+        if self.verdict != "blocked":
+            return
+        cell = f" {self.plan.matrix.values}" if self.plan.matrix else ""
+        lines = [f"{self.plan.suite}{cell} is blocked (run {self.run_id})"]
+        lines += [f"  - {reason.message}" for reason in self.reasons]
+        for row in islice(self._unpassed(), _FIRST_ROWS):
+            lines.append(f"{row.status} {excerpt(row.case_id, 60)}: {excerpt(row.problem, 300)}")
+            shown = {"input ": row.input, "output": row.output}.items()
+            lines += [f"    {name}  {excerpt(as_text(it))}" for name, it in shown if it is not None]
+        lines.append(f"See every failure: truegate show {self.run_id} --failures")
+        raise AssertionError(visible("\n".join(lines)))
+
+    def records(self) -> list[dict[str, Json]]:
+        """The rows, flat, for `pandas.DataFrame` or `polars.DataFrame`. All have the same keys."""
+        tags = sorted({name for row in self.rows for name in row.tags})
+        return [row._record(tags, self.summary.graders) for row in self.rows]
+
+    def _unpassed(self) -> Iterator[Row]:
+        """Those that were tried."""
+        missed = (row for row in self.rows if row.status in ("fail", "indeterminate"))
+        return (row for row in missed if row.error_kind != "not_run")
+
+    def _repr_html_(self) -> str:
+        return in_a_notebook(self)
 
     def __repr__(self) -> str:
         passed = f"{self.summary.passed} of {self.summary.counted} rows passed"

@@ -1,6 +1,8 @@
 """Phrasing for messages, and text made safe to show."""
 
 import re
+import shlex
+import sys
 
 # Control characters, and the marks that reorder the text around them.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -28,3 +30,12 @@ def percent(rate: float) -> str:
         if rate in (0, 1) or float(shown) not in (0, 100):
             break
     return f"{shown}%"
+
+
+def command_line(*words: object) -> str:
+    """Quoted for this system's shell, so that it can be pasted."""
+    if sys.platform == "win32":
+        from subprocess import list2cmdline
+
+        return list2cmdline(map(str, words))
+    return shlex.join(map(str, words))

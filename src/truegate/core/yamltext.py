@@ -1,6 +1,8 @@
 """YAML 1.2 as plain JSON data, with the line of every key."""
 
+import io
 import re
+import sys
 from typing import Any
 
 from truegate.core.errors import Refused
@@ -41,6 +43,30 @@ def parse_yaml(text: str, name: str) -> tuple[Json, Origin]:
         raise Refused(f"{name}: not valid YAML: {str(error).splitlines()[0]}.") from None
     except RecursionError:
         raise _too_deep(name) from None
+
+
+def as_yaml(value: Json) -> str:
+    """Text that `parse_yaml` reads as the same value, with text of several lines in blocks."""
+    from ruamel.yaml import YAML
+    from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
+
+    def quoted(text: str) -> str:
+        return text if text.isprintable() else DoubleQuotedScalarString(text)
+
+    def laid_out(it: Json) -> Json:
+        if isinstance(it, dict):
+            return {quoted(key): laid_out(item) for key, item in it.items()}
+        if isinstance(it, list | tuple):
+            return list(map(laid_out, it))
+        if not isinstance(it, str):
+            return it
+        is_block = "\n" in it and it[0].strip() and it.replace("\n", "").isprintable()
+        return LiteralScalarString(it) if is_block else quoted(it)
+
+    yaml, text = YAML(), io.StringIO()
+    yaml.width = sys.maxsize
+    yaml.dump(laid_out(value), text)
+    return text.getvalue()
 
 
 def _too_deep(place: str) -> Refused:

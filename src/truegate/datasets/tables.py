@@ -21,7 +21,6 @@ _HEADER_WITHIN = 50
 
 def read_delimited(lines: Iterator[str], name: str, fields: Fields) -> Iterator[tuple[str, Json]]:
     """The header is the first line that names the input column, and it decides the delimiter."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARACTERS))
     top = list(islice(lines, _HEADER_WITHIN))
     readings = [
         (index, delimiter, _cells(line, delimiter))
@@ -29,7 +28,23 @@ def read_delimited(lines: Iterator[str], name: str, fields: Fields) -> Iterator[
         for delimiter in _DELIMITERS
     ]
     start, delimiter, _ = readings[_header([cells for *_, cells in readings], name, fields)]
-    table = _rows(chain(top[start:], lines), delimiter, name, start)
+    return _delimited(chain(top[start:], lines), delimiter, name, start)
+
+
+def read_headed(lines: Iterator[str], name: str) -> Iterator[tuple[str, Json]]:
+    """For a table with no known column: its first line is the header."""
+    skipped, header = next(((at, it) for at, it in enumerate(lines) if it.strip()), (0, ""))
+    delimiter = max(_DELIMITERS, key=lambda it: len(_cells(header, it)))
+    if not any(cell.strip() for cell in _cells(header, delimiter)):
+        raise Refused(f"{name}: the file has no header. Name the columns in its first line.")
+    return _delimited(chain([header], lines), delimiter, name, skipped)
+
+
+def _delimited(
+    lines: Iterator[str], delimiter: str, name: str, skipped: int
+) -> Iterator[tuple[str, Json]]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARACTERS))
+    table = _rows(lines, delimiter, name, skipped)
     return _records(table, name, f"Put quotes around a cell that holds {_DELIMITERS[delimiter]}.")
 
 

@@ -40,7 +40,7 @@ class Command(Settings, frozen=True, kw_only=True):
     timeout: Seconds = 1800
 
 
-class _Keys(Settings, frozen=True, kw_only=True):
+class ReleaseKeys(Settings, frozen=True, kw_only=True):
     lanes: Annotated[dict[str, Json], Meta(max_length=MAX_ENTRIES)]
     checks: Annotated[dict[str, Json], Meta(max_length=MAX_ENTRIES)] | None = None
     artifacts: tuple[PathName, ...] | None = None
@@ -69,7 +69,7 @@ def load_release(source: str) -> ReleaseFile:
             f"{origin.name}: not a release file. Write one that names its suites, such as "
             "`lanes: {main: {suite: suite.yaml}}`."
         )
-    keys: _Keys = convert(data, _Keys, origin)
+    keys: ReleaseKeys = convert(data, ReleaseKeys, origin)
     if not keys.lanes:
         raise origin.refuse(("lanes",), "there is no lane, so nothing could fail. Add one.")
     checks = keys.checks or {}

@@ -3,6 +3,7 @@
 from truegate.graders.json_schema import JsonSchema
 from truegate.graders.judge import Judge
 from truegate.graders.label import Label
+from truegate.graders.latency import Latency
 from truegate.graders.matching import Contains, Equals, Regex
 from truegate.graders.number import Number
 from truegate.graders.python import Python
@@ -25,6 +26,7 @@ AnyGrader = (
     | Similarity
     | Retrieval
     | Transport
+    | Latency
     | Tools
     | ToolPlan
     | Judge

@@ -6,7 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from truegate.core.errors import suggest
-from truegate.core.jsontext import Json, as_text, plain
+from truegate.core.jsontext import Json, as_text, decode, encode, plain
 from truegate.core.records import Case
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def variables_of(case: Case, extra: Variables) -> Variables:
 
 
 @cache
-def _environment() -> "Environment":
+def environment() -> "Environment":
     from jinja2 import StrictUndefined, Undefined
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 
@@ -51,7 +51,12 @@ def _environment() -> "Environment":
     def finalize(value: object) -> object:
         return value if isinstance(value, Undefined) else as_text(plain(value))
 
-    return Sandbox(undefined=StrictUndefined, keep_trailing_newline=True, finalize=finalize)
+    def to_json(value: object) -> str:
+        return encode(plain(str(value) if isinstance(value, Undefined) else value)).decode()
+
+    made = Sandbox(undefined=StrictUndefined, keep_trailing_newline=True, finalize=finalize)
+    made.filters |= {"from_json": lambda value: decode(str(value)), "to_json": to_json}
+    return made
 
 
 def compile_template(template: Json) -> Render:
@@ -75,10 +80,10 @@ def _compile_text(source: str) -> Render:
 
     render: Callable[[Variables], object]
     try:
-        render = _environment().from_string(source).render
+        render = environment().from_string(source).render
         if whole := _ONE_EXPRESSION.fullmatch(source):
             expression = whole[1].strip("-+")
-            render = _environment().compile_expression(expression, undefined_to_none=False)
+            render = environment().compile_expression(expression, undefined_to_none=False)
     except TemplateSyntaxError as error:
         raise ValueError(
             f"the template is not valid Jinja, at its line {error.lineno}: {error}"

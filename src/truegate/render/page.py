@@ -11,10 +11,12 @@ from typing import NamedTuple
 import jinja2
 from markupsafe import Markup
 
+from truegate.core.comparison import Comparison
+from truegate.core.report import Report
 from truegate.core.text import counted, excerpt, visible
 from truegate.gate.findings import p_in_words, signed, signed_span
 from truegate.render import facts, wording
-from truegate.render.outline import Outline, Section, finding_badge
+from truegate.render.outline import Outline, Section, finding_badge, of_comparison, of_report
 from truegate.render.picking import pick
 from truegate.render.transcript import Transcript, transcript_of
 
@@ -22,6 +24,11 @@ from truegate.render.transcript import Transcript, transcript_of
 MOST_ROWS = 1000
 _MOST_CHARACTERS = 8_000_000
 _LONGEST_ROW = 100_000
+_ROWS_IN_A_NOTEBOOK = 100
+_FRAME = (
+    '<iframe title="Truegate" sandbox="allow-scripts" width="100%" height="720" frameborder="0" '
+    'srcdoc="{}"></iframe>'
+)
 
 
 class Listing(NamedTuple):
@@ -95,7 +102,7 @@ def inline(text: str) -> tuple[Markup, str]:
     return Markup(text), f"'sha256-{digest}'"
 
 
-def render(outline: Outline) -> Iterator[str]:
+def render(outline: Outline, most_rows: int = MOST_ROWS) -> Iterator[str]:
     style, style_source = inline(asset("page.css"))
     script, script_source = inline(asset("page.js"))
     policy = (
@@ -103,4 +110,11 @@ def render(outline: Outline) -> Iterator[str]:
         "base-uri 'none'; form-action 'none'"
     )
     template = environment().get_template("page.html")
-    return template.generate(outline=outline, style=style, script=script, policy=Markup(policy))
+    assets = {"style": style, "script": script, "policy": Markup(policy)}
+    return template.generate(outline=outline, sharing=MOST_ROWS // most_rows, **assets)
+
+
+def framed(result: Report | Comparison) -> str:
+    """For a notebook. In a frame, so that neither page's styles or scripts reach the other."""
+    content = of_report(result) if isinstance(result, Report) else of_comparison(result)
+    return Markup(_FRAME).format("".join(render(content, _ROWS_IN_A_NOTEBOOK)))

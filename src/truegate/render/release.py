@@ -1,6 +1,5 @@
 """A release gate in the terminal: before it runs, and its verdict on one screen."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
@@ -10,7 +9,7 @@ from rich.text import Text
 from truegate.core.release import CheckResult, LaneResult, Release
 from truegate.core.report import Report
 from truegate.core.secrets import masked
-from truegate.core.text import counted, excerpt
+from truegate.core.text import command_line, counted, excerpt
 from truegate.engine.lanes import ReleasePlan
 from truegate.render import wording
 from truegate.render.preview import print_spending
@@ -35,7 +34,7 @@ def print_release_plan(out: Console, plan: ReleasePlan) -> None:
     print_columns(out, ("Lane", "Rows", "Paid calls", "Target"), rows, right=(1, 2))
     out.print()
     facts = [
-        (f"Check {name}", shlex.join(masked(command.argv)))
+        (f"Check {name}", command_line(*masked(command.argv)))
         for name, command in plan.file.checks.items()
     ]
     facts.append(("Artifacts", ", ".join(plan.file.artifacts)))

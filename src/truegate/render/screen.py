@@ -44,12 +44,11 @@ def print_report(out: Console, report: Report, *, whole: bool = False) -> None:
     if report.comparison:
         out.print()
         print_comparison(out, report.comparison, whole=whole)
-    if (missed := summary.failed + summary.indeterminate) and not whole:
-        attempted = (row for row in unpassed(report) if row.error_kind != "not_run")
-        if first := list(islice(attempted, _FIRST_FAILURES)):
-            out.print()
-            out.print(text(f"First {len(first)} of {counted(missed, 'row')} not passed", "dim"))
-            print_rows(out, first, report, max(min(out.width, 140) - 14, 40))
+    missed = 0 if whole else summary.failed + summary.indeterminate
+    if missed and (first := list(islice(report._unpassed(), _FIRST_FAILURES))):
+        out.print()
+        out.print(text(f"First {len(first)} of {counted(missed, 'row')} not passed", "dim"))
+        print_rows(out, first, report, max(min(out.width, 140) - 14, 40))
 
 
 def unpassed(report: Report) -> Iterator[Row]:

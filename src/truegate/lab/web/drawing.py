@@ -1,15 +1,14 @@
 """The templates of the lab's pages, which build on those of a report."""
 
-import io
 from functools import cache, partial
 from importlib.resources import files
 from urllib.parse import urlencode
 
 import jinja2
 from litestar import MediaType, Response
-from ruamel.yaml import YAML
 
-from truegate.core.jsontext import Json, as_text
+from truegate.core.jsontext import as_text
+from truegate.core.yamltext import as_yaml
 from truegate.lab.values import seconds_until
 from truegate.lab.web import routing
 from truegate.lab.web.access import AnyRequest
@@ -38,11 +37,6 @@ def _time_left(expires_at: str) -> str:
     return f"{days} d {hours} h" if days else f"{hours} h {minutes % 60} min"
 
 
-def _as_yaml(value: Json) -> str:
-    YAML().dump(value, text := io.StringIO())
-    return text.getvalue() if value else ""
-
-
 def _link(path: str, **query: object) -> str:
     given = urlencode({name: value for name, value in query.items() if value})
     return f"{path}?{given}" if given else path
@@ -62,7 +56,7 @@ def _environment() -> jinja2.Environment:
         "transcript_of": partial(transcript_of, size=_ROW_CHARACTERS),
         "PAGE_SIZE": PAGE_SIZE,
     }
-    made.filters = shared.filters | {"time_left": _time_left, "yaml": _as_yaml, "text": as_text}
+    made.filters = shared.filters | {"time_left": _time_left, "yaml": as_yaml, "text": as_text}
     return made
 
 

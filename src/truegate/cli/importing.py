@@ -1,0 +1,37 @@
+import sys
+from pathlib import Path
+
+import click
+
+from truegate.core.text import command_line, visible
+
+
+@click.group("import")
+def command() -> None:
+    """Turn another tool's configuration into suites."""
+
+
+@command.command("promptfoo")
+@click.argument("config", type=click.Path(path_type=Path))
+@click.option(
+    "--into",
+    required=True,
+    type=click.Path(path_type=Path),
+    metavar="FOLDER",
+    help="Where to write. No file is overwritten.",
+)
+def promptfoo(config: Path, into: Path) -> None:
+    """Write a suite for each provider with each prompt.
+
+    Exit 1 if something could not be carried over. It is listed by name.
+    """
+    from truegate.importers.promptfoo.suites import import_promptfoo
+
+    found = import_promptfoo(config, into)
+    lines = [f"Wrote {path}" for path in found.written]
+    for heading, items in (("Good to know:", found.notes), ("Not carried over:", found.lost)):
+        lines += ["", heading, *(f"  - {item}" for item in items)] if items else []
+    if found.suites:
+        lines += ["", f"Next: {command_line('truegate', 'run', '--dry-run', found.suites[0])}"]
+    click.echo(visible("\n".join(lines)))
+    sys.exit(int(bool(found.lost)))

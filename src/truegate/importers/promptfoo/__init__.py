@@ -1,0 +1,1 @@
+"""From a promptfoo configuration to suites. What cannot be carried over is listed by name."""
