@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from truegate.core.errors import Refused
 from truegate.core.report import Report
+from truegate.engine.comparing import Run
 from truegate.engine.executing import execute
 from truegate.engine.job import Invocation
 from truegate.engine.options import NewRunOptions, ResumeOptions, RunOptions, read_options
@@ -45,19 +46,21 @@ async def run_matrix_async(suite: Source, **options: Any) -> list[Report]:
 
 
 async def resume_async(
-    run_id: str | None = None, suite: Source | None = None, **options: Any
+    run: Run | None = None, suite: Source | None = None, **options: Any
 ) -> Report:
     """Continue a run, by default the newest unfinished one. One built in Python needs its suite."""
-    given = read_options(ResumeOptions, options)
-    return (await _executed(partial(plan_resume, run_id, suite, given, siblings=False)))[0]
+    given, named = read_options(ResumeOptions, options), None if run is None else _reference(run)
+    return (await _executed(partial(plan_resume, named, suite, given, siblings=False)))[0]
 
 
-async def regrade_async(
-    run_id: str | os.PathLike[str], suite: Source | None = None, **options: Any
-) -> Report:
-    """Grade the saved answers of a run or a report file again, as a new run."""
+async def regrade_async(run: Run, suite: Source | None = None, **options: Any) -> Report:
+    """Grade the saved answers of a run again, as a new run."""
     given = read_options(NewRunOptions, options)
-    return (await _executed(partial(plan_regrade, os.fspath(run_id), suite, given)))[0]
+    return (await _executed(partial(plan_regrade, run, suite, given)))[0]
+
+
+def _reference(run: Run) -> str:
+    return run.run_id if isinstance(run, Report) else os.fspath(run)
 
 
 def run(suite: Source, **options: Any) -> Report:
@@ -70,14 +73,14 @@ def run_matrix(suite: Source, **options: Any) -> list[Report]:
     return blocking(lambda: run_matrix_async(suite, **options))
 
 
-def resume(run_id: str | None = None, suite: Source | None = None, **options: Any) -> Report:
+def resume(run: Run | None = None, suite: Source | None = None, **options: Any) -> Report:
     """`resume_async`, blocking."""
-    return blocking(lambda: resume_async(run_id, suite, **options))
+    return blocking(lambda: resume_async(run, suite, **options))
 
 
-def regrade(run_id: str | os.PathLike[str], suite: Source | None = None, **options: Any) -> Report:
+def regrade(run: Run, suite: Source | None = None, **options: Any) -> Report:
     """`regrade_async`, blocking."""
-    return blocking(lambda: regrade_async(run_id, suite, **options))
+    return blocking(lambda: regrade_async(run, suite, **options))
 
 
 def blocking(start: Callable[[], Awaitable[T]]) -> T:

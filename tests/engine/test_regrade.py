@@ -145,3 +145,11 @@ def test_other_graders_still_block_without_the_judge(project, server):
     project.suite(server.model(), cases, graders=[judge])
     assert "UNSET" in project.refusal("run", "suite.yaml", "--confirm-paid") and not server.requests
     assert "at most 50.0%" in project.run("--no-judge", code=1)["reasons"][0]["message"]
+
+
+def test_a_report_names_its_run(project):
+    project.suite({"type": "recorded", "field": "input"}, cases=[{"input": "a", "expected": "b"}])
+    report = truegate.run("suite.yaml")
+    assert truegate.regrade(report).plan.parent == report.run_id
+    with pytest.raises(truegate.Refused, match=f"Run {report.run_id} is complete"):
+        truegate.resume(report)

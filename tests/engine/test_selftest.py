@@ -97,3 +97,10 @@ def test_a_judge_that_is_down_proves_nothing(project, server):
     project.suite(TARGET, CASES, graders=[{"type": "judge", "model": server.model()}])
     [found] = selftest(project, "--confirm-paid", code=1)
     assert found["saboteurs"]["echo"]["result"] == "inconclusive" and "500" in found["problem"]
+
+
+def test_a_latency_check_catches_no_saboteur(project):
+    project.suite(
+        {"type": "recorded", "field": "input"}, graders=[{"type": "latency", "max_ms": 50}]
+    )
+    assert "The gate lets through" in project.cli("selftest", "suite.yaml", code=1).output

@@ -6,17 +6,15 @@ import click
 from truegate.cli import flags
 from truegate.core.errors import Refused
 
-_FILE = click.Path(path_type=Path)
-
 
 @click.command("calibrate")
 @click.argument("run", default="last")
 @click.option(
-    "--labels", type=_FILE, metavar="FILE", help="An id and a label, pass or fail, a row."
+    "--labels", type=flags.PATH, metavar="FILE", help="An id and a label, pass or fail, a row."
 )
 @click.option("--grader", metavar="NAME", help="Measure this grader, not the row's status.")
 @click.option(
-    "--export", type=_FILE, metavar="FILE", help="Write a sample to label: .csv or .jsonl."
+    "--export", type=flags.PATH, metavar="FILE", help="Write a sample to label: .csv or .jsonl."
 )
 @click.option(
     "--sample",

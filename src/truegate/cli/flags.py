@@ -12,7 +12,8 @@ from truegate.core.jsontext import Json
 from truegate.core.plan import Gate
 from truegate.core.yamltext import parse_yaml
 
-_PATH = click.Path(readable=False)
+PATH = click.Path(path_type=Path)
+_PATH_AS_TEXT = click.Path(readable=False)
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -60,7 +61,7 @@ output = click.option(
     "-o",
     "outputs",
     multiple=True,
-    type=click.Path(path_type=Path),
+    type=PATH,
     metavar="FILE",
     help="Also write the result here; the ending picks the format. May be repeated.",
 )
@@ -123,4 +124,4 @@ def complete_paths(command: click.Command) -> None:
             "FILE|FOLDER|RUN", parameter.metavar or ""
         )
         if is_file and parameter.type is click.STRING:
-            parameter.type = _PATH
+            parameter.type = _PATH_AS_TEXT

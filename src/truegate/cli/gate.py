@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from truegate.core.release import Release
     from truegate.engine.lanes import ReleasePlan
 
-_PATH = click.Path(path_type=Path)
-
 
 @click.command("gate")
 @click.argument("release")
@@ -32,8 +30,10 @@ _PATH = click.Path(path_type=Path)
     help="Corrupt the answers of every lane, or of one. Exit 1 shows that the gate noticed.",
 )
 @click.option("--baseline", metavar="DIR", help="Compare each lane with its run in this bundle.")
-@click.option("--bundle", type=_PATH, metavar="DIR", help="Write the evidence to this folder.")
-@click.option("--key", type=_PATH, metavar="FILE", help="Sign the bundle with this private key.")
+@click.option("--bundle", type=flags.PATH, metavar="DIR", help="Write the evidence to this folder.")
+@click.option(
+    "--key", type=flags.PATH, metavar="FILE", help="Sign the bundle with this private key."
+)
 @click.option("--no-judge", is_flag=True, help="Skip judges. The gate is diagnostic.")
 @click.option("--server-generation", metavar="SHA", help="Assert which tree the server runs.")
 @flags.spending
@@ -90,7 +90,7 @@ def _carry_out(
     *,
     dry_run: bool,
 ) -> int:
-    from truegate.cli.leg import DRY_RUN, print_next_step
+    from truegate.cli.leg import preview, print_next_step
     from truegate.evidence.keys import read_signer
     from truegate.gate.seeding import exit_code
     from truegate.render import terminal
@@ -98,11 +98,7 @@ def _carry_out(
     from truegate.render.release import print_release, print_release_plan
 
     out, signer = terminal.console(), read_signer(key) if key else None
-    if dry_run or plan.invocation.lacks_consent:
-        print_release_plan(out, plan)
-        out.print()
-    if dry_run:
-        out.print(DRY_RUN)
+    if preview(plan.invocation, lambda to: print_release_plan(to, plan), dry_run=dry_run):
         return 0
     release, received = _run(plan)
     gate = release.gate

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import click
 
+from truegate.cli import flags
 from truegate.core.text import command_line, visible
 
 
@@ -12,11 +13,11 @@ def command() -> None:
 
 
 @command.command("promptfoo")
-@click.argument("config", type=click.Path(path_type=Path))
+@click.argument("config", type=flags.PATH)
 @click.option(
     "--into",
     required=True,
-    type=click.Path(path_type=Path),
+    type=flags.PATH,
     metavar="FOLDER",
     help="Where to write. No file is overwritten.",
 )

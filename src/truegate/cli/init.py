@@ -2,6 +2,7 @@ from pathlib import Path
 
 import click
 
+from truegate.cli import flags
 from truegate.core.errors import Refused, suggest
 from truegate.core.text import command_line
 
@@ -21,7 +22,7 @@ def _examples() -> Path:
 
 
 @click.command("init")
-@click.argument("folder", default=".", type=click.Path(path_type=Path))
+@click.argument("folder", default=".", type=flags.PATH)
 @click.option(
     "--example",
     default="faq",

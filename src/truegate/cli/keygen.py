@@ -2,9 +2,11 @@ from pathlib import Path
 
 import click
 
+from truegate.cli import flags
+
 
 @click.command("keygen")
-@click.argument("file", type=click.Path(path_type=Path))
+@click.argument("file", type=flags.PATH)
 def command(file: Path) -> None:
     """Make a key pair for signing bundles: FILE and FILE.pub. No file is overwritten."""
     from truegate.core.text import visible

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 )
 @click.option(
     "--providers",
-    type=click.Path(path_type=Path),
+    type=flags.PATH,
     metavar="FILE",
     help="Where detectors are asked, and with which keys.",
 )

@@ -1,8 +1,11 @@
 """Carrying a planned job through: preview, consent, progress, signals, outputs and exit code."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
+
+from rich.console import Console
 
 from truegate.cli.runtime import run_to_end, stopping_on_signals
 from truegate.core.errors import Stop
@@ -21,7 +24,16 @@ from truegate.render.preview import print_plan
 from truegate.render.progress import show_progress
 from truegate.render.screen import print_report
 
-DRY_RUN = "Dry run: nothing was sent or written."
+
+def preview(invocation: Invocation, show: Callable[[Console], None], *, dry_run: bool) -> bool:
+    """Show the plan where someone must see it first. True if that is all there is to do."""
+    out = terminal.console()
+    if dry_run or invocation.lacks_consent or any(job.plan.matrix for job in invocation.jobs):
+        show(out)
+        out.print()
+    if dry_run:
+        out.print("Dry run: nothing was sent or written.")
+    return dry_run
 
 
 def carry_out(invocation: Invocation, outputs: Sequence[Path], *, dry_run: bool) -> int:
@@ -31,11 +43,7 @@ def carry_out(invocation: Invocation, outputs: Sequence[Path], *, dry_run: bool)
         check_output(path, inputs=invocation.inputs())
     outputs = [path.absolute() for path in outputs]  # The user's code may change the folder.
     out = terminal.console()
-    if dry_run or plans[0].matrix or invocation.lacks_consent:
-        print_plan(out, invocation)
-        out.print()
-    if dry_run:
-        out.print(DRY_RUN)
+    if preview(invocation, partial(print_plan, invocation=invocation), dry_run=dry_run):
         return 0
     reports, received = run_watched(invocation)
     worst = max(reports, key=lambda it: (it.status == "stopped", it.verdict == "blocked"))

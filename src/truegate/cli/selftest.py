@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @click.option(
     "--output",
     "-o",
-    type=click.Path(path_type=Path),
+    type=flags.PATH,
     metavar="FILE.json",
     help="Also write the findings here.",
 )
@@ -30,10 +30,9 @@ def command(suite: str, dry_run: bool, output: Path | None, **given: Any) -> Non
     Grades sabotaged answers, and exits 1 if the gate lets one kind through. The target is never
     called. SUITE may also be a release file, for all its lanes.
     """
-    from truegate.cli.leg import DRY_RUN
+    from truegate.cli.leg import preview
     from truegate.engine.options import read_options
     from truegate.engine.selftesting import SelftestOptions, plan_selftest
-    from truegate.render import terminal
     from truegate.render.formats import check_output
     from truegate.render.preview import print_spending
 
@@ -41,15 +40,10 @@ def command(suite: str, dry_run: bool, output: Path | None, **given: Any) -> Non
     with closing(plan.invocation) as invocation:
         if output:
             check_output(output, [".json"], [Path(suite), *invocation.inputs()])
-        out = terminal.console()
-        if dry_run or invocation.lacks_consent:
-            names = ", ".join(dict.fromkeys(saboteur.name for _, saboteur in plan.runs))
-            facts = [("Answers", names), ("Rows", f"{invocation.rows:,}"), ("Target", "not called")]
-            print_spending(out, facts, [job.plan for job in invocation.jobs])
-            out.print()
-        if dry_run:
-            out.print(DRY_RUN)
-        else:
+        names = ", ".join(dict.fromkeys(saboteur.name for _, saboteur in plan.runs))
+        facts = [("Answers", names), ("Rows", f"{invocation.rows:,}"), ("Target", "not called")]
+        plans = [job.plan for job in invocation.jobs]
+        if not preview(invocation, lambda out: print_spending(out, facts, plans), dry_run=dry_run):
             sys.exit(_carry_out(plan, output))
 
 

@@ -8,17 +8,17 @@ from truegate.cli import flags
 from truegate.core.errors import Refused
 from truegate.core.text import counted, visible
 
-_PATH = click.Path(path_type=Path)
-
 
 @click.command("verify")
 @click.argument("path")
-@click.option("--key", type=_PATH, metavar="FILE.pub", help="The key that must have signed it.")
+@click.option(
+    "--key", type=flags.PATH, metavar="FILE.pub", help="The key that must have signed it."
+)
 @click.option(
     "--artifact",
     "artifacts",
     multiple=True,
-    type=_PATH,
+    type=flags.PATH,
     metavar="FILE",
     help="A file that must be one of the bundle's artifacts. May be repeated.",
 )

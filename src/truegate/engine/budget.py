@@ -60,7 +60,9 @@ def draw(role: Role, allocation: Allocation | None, *, retry: bool) -> dict[str,
     return dict.fromkeys(counters, 1)
 
 
-class Leg(NamedTuple):
+class Applicant(NamedTuple):
+    """A leg that asks to be admitted."""
+
     run_id: str
     plan: Plan
     demand: Demand
@@ -90,7 +92,7 @@ def accounts_of(run_id: str, plan: Plan) -> dict[str, Amounts]:
     return accounts
 
 
-def admit(accounts: dict[str, Account], legs: Sequence[Leg]) -> None:
+def admit(accounts: dict[str, Account], legs: Sequence[Applicant]) -> None:
     """Open the legs' accounts, or raise Refused if their first attempts alone pass a cap."""
     wanted: Counter[str] = Counter()
     for leg in legs:
@@ -108,7 +110,7 @@ def admit(accounts: dict[str, Account], legs: Sequence[Leg]) -> None:
         own.limits["consented"] = own["consented"] + plan.caps.bound.calls
 
 
-def _open_accounts(accounts: dict[str, Account], leg: Leg) -> Counter[str]:
+def _open_accounts(accounts: dict[str, Account], leg: Applicant) -> Counter[str]:
     """Returns what the leg's first attempts will add to the counters."""
     run_id, plan, demand = leg
     caps, resumed = plan.caps, run_account(run_id) in accounts

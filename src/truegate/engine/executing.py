@@ -3,9 +3,9 @@
 import asyncio
 from collections import Counter
 from contextlib import AsyncExitStack
-from datetime import UTC, datetime
 
 from truegate.core import jsontext
+from truegate.core.clock import timestamp
 from truegate.core.errors import ConsentRequired, Drift, Refused, Stop, StoreLost
 from truegate.core.report import Reason, Report
 from truegate.core.text import counted
@@ -74,7 +74,7 @@ async def execute(
 
 def _admit(invocation: Invocation, store: Store, crews: list[Crew]) -> list[StoredRun]:
     """Store the runs, and open their accounts in the transaction that checks every cap."""
-    runs, now = [], f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+    runs, now = [], timestamp()
     with store.usable():
         for job in invocation.jobs:
             if isinstance(job.work, StoredRun):

@@ -111,7 +111,9 @@ class Invocation:
 
     def admit(self, accounts: dict[str, Account]) -> None:
         if new := [job for job in self.jobs if not job.attached]:
-            budget.admit(accounts, [budget.Leg(it.run_id, it.plan, it.survey.demand) for it in new])
+            budget.admit(
+                accounts, [budget.Applicant(it.run_id, it.plan, it.survey.demand) for it in new]
+            )
 
     def rehearse(self, store: Store | None) -> None:
         """Refuse now what admission would refuse. Reads the ledger and changes nothing."""

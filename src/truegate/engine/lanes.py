@@ -37,10 +37,9 @@ class GateOptions(LegOptions, frozen=True, kw_only=True):
     server_generation: str | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.runner_paid and not self.runner:
             raise Refused("--runner-paid describes the runner. Add --runner MODULE:NAME.")
-        if self.round and self.round_cap_context:
-            raise Refused("--round and --round-cap-context do not go together. Give one.")
 
 
 class _LaneOptions(RunOptions, frozen=True, kw_only=True):

@@ -33,6 +33,12 @@ class LegOptions(Settings, frozen=True, kw_only=True):
     requests_per_minute: Json = None
     set: dict[str, Json] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        for names in _EXCLUSIVE:
+            given = [flag(name) for name in names if _is_given(getattr(self, name, None))]
+            if len(given) > 1:
+                raise Refused(f"{' and '.join(given)} do not go together. Give one.")
+
     def overrides(self) -> Iterator[Override]:
         for key, value in self.set.items():
             yield Override(key, value, f"--set {key}")
@@ -48,6 +54,7 @@ class ResumeOptions(LegOptions, frozen=True, kw_only=True):
     retry_errors: bool = False
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         for key in self.set:
             if key.partition(".")[0] in ("name", "gate", "sample", "repeats", "cluster_by"):
                 raise Refused(f"--set {key}: this was fixed when the run began. Start a new run.")
@@ -61,10 +68,7 @@ class NewRunOptions(LegOptions, frozen=True, kw_only=True):
     baseline: Name | Report | None = None
 
     def __post_init__(self) -> None:
-        for names in _EXCLUSIVE:
-            given = [flag(name) for name in names if _is_given(getattr(self, name, None))]
-            if len(given) > 1:
-                raise Refused(f"{' and '.join(given)} do not go together. Give one.")
+        super().__post_init__()
         if self.ids is not None and not self.ids:
             raise Refused("--ids: no id is named. Write them as --ids a,b.")
 
@@ -93,6 +97,8 @@ class RunOptions(NewRunOptions, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.no_judge and self.baseline:
+            raise Refused("--no-judge and --baseline do not go together. Give one.")
         if self.infra_retry and not self.round:
             raise Refused("--infra-retry draws on a round's reserve. Add --round ID.")
         if self.distributed and self.server_generation:
@@ -118,7 +124,6 @@ class RunOptions(NewRunOptions, frozen=True, kw_only=True):
 _EXCLUSIVE = (
     ("sample", "ids", "full"),
     ("ids", "failed_from"),
-    ("no_judge", "baseline"),
     ("no_judge", "stop_early"),
     ("distributed", "stop_early"),
     ("round", "round_cap_context"),

@@ -1,5 +1,6 @@
 """Planning a regrade: a new run over an old one's saved answers. The target is never opened."""
 
+import os
 from collections.abc import Iterator
 from contextlib import closing
 
@@ -14,7 +15,7 @@ from truegate.core.report import Report
 from truegate.core.text import counted
 from truegate.engine import pinning
 from truegate.engine.cases import SuiteCases
-from truegate.engine.comparing import find_baseline, pinned
+from truegate.engine.comparing import Run, find_baseline, pinned
 from truegate.engine.job import Invocation, Job, Launch, new_id
 from truegate.engine.options import NewRunOptions
 from truegate.engine.planning import check_required, labels, leg_caps, round_use
@@ -27,11 +28,11 @@ from truegate.store.store import Store
 
 
 def plan_regrade(
-    reference: str, source: Source | None, options: NewRunOptions, *, dry_run: bool = False
+    run: Run, source: Source | None, options: NewRunOptions, *, dry_run: bool = False
 ) -> Invocation:
     """The graders, the gate and each case's expectations come from the suite as it is now."""
     store = Store.existing(options.store)
-    parent = find_report(reference, store)
+    parent = run if isinstance(run, Report) else find_report(os.fspath(run), store)
     if parent.status == "settled" and not options.ids:
         raise Refused(
             f"Run {parent.run_id} stopped early, and its answers need not settle another grader's "
@@ -39,11 +40,11 @@ def plan_regrade(
         )
     overrides = list(options.overrides())
     if source is None:
-        if not (run := store and store.find(parent.run_id)):
+        if not (stored := store and store.find(parent.run_id)):
             raise Refused(
                 f"This store does not hold run {parent.run_id}. Name its suite: --suite FILE"
             )
-        source, overrides = relaunched(run, launch_of(run), None, options, "regrade")
+        source, overrides = relaunched(stored, launch_of(stored), None, options, "regrade")
     suite = load_suites(source, overrides)[0]
     invocation = Invocation(options=options)
     baseline = find_baseline(options.baseline, options.store)

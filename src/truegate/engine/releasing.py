@@ -5,9 +5,9 @@ import os
 import platform
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 
 from truegate import __version__
+from truegate.core.clock import timestamp
 from truegate.core.errors import Refused
 from truegate.core.files import digest_file, shown
 from truegate.core.jsontext import well_formed
@@ -55,7 +55,7 @@ def conclude_release(
         reasons=reasons,
         labels=labels,
         release=well_formed(shown(file.path)),
-        created_at=f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
+        created_at=timestamp(),
         require_live=require_live,
         runner=plan.options.runner,
         lanes=lanes,

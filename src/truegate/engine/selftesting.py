@@ -187,7 +187,7 @@ def _add_answers(
     seen: set[str] = set()
     for place, case in cases:
         output = _labelled(_answer(saboteur, case, hidden), label)
-        outcome = Outcome(output, terminal_reason=ends[0], details=timing)
+        outcome = Outcome(output, terminal_reason=ends[0], latency_ms=0.001, details=timing)
         if saboteur.name == ERRORS:
             outcome = Outcome(error="the saboteur fails every call", error_kind="target")
         trials.add(place, case, 1, new_case=case.id not in seen, answer=outcome, hidden=hidden)

@@ -5,13 +5,14 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from truegate.core import jsontext
+from truegate.core.clock import timestamp
 from truegate.core.errors import Refused
 from truegate.core.jsontext import Json
 from truegate.core.settings import Origin, convert
 from truegate.core.text import excerpt
 from truegate.core.yamltext import parse_yaml
 from truegate.lab.errors import NotFound
-from truegate.lab.values import check_id, is_id, timestamp
+from truegate.lab.values import check_id, is_id
 from truegate.policy.policy import chosen
 from truegate.policy.rules import Rule, application_scanner
 from truegate.store.database import Database

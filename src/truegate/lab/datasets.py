@@ -11,12 +11,13 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from truegate.core import jsontext
+from truegate.core.clock import seconds_until, timestamp
 from truegate.core.errors import Refused
 from truegate.core.records import Case
 from truegate.core.text import excerpt
 from truegate.lab.errors import BadFile, NotFound
 from truegate.lab.uploads import Upload, read_upload
-from truegate.lab.values import Page, check_page, is_id, random_id, seconds_until, timestamp
+from truegate.lab.values import Page, check_page, is_id, random_id
 from truegate.policy.scoring import ACTIONS
 from truegate.store.database import Database, Locked
 from truegate.store.encryption import Cipher, MasterKey

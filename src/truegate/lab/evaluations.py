@@ -6,6 +6,7 @@ from typing import Annotated
 import sqlalchemy as sa
 from msgspec import Meta, Struct, structs
 
+from truegate.core.clock import timestamp
 from truegate.core.errors import ConsentRequired, Refused, Stop
 from truegate.core.plan import Gate
 from truegate.core.records import Count
@@ -21,7 +22,7 @@ from truegate.lab.planning import Planner
 from truegate.lab.policies import Policies
 from truegate.lab.providers import destination, provider_of
 from truegate.lab.settings import LabSettings
-from truegate.lab.values import MAX_NUMBER, Page, check_page, random_id, timestamp
+from truegate.lab.values import MAX_NUMBER, Page, check_page, random_id
 from truegate.queue.evaluations import enqueue
 from truegate.store import schema
 from truegate.store.store import Store

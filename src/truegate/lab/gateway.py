@@ -15,6 +15,7 @@ from aiohttp import ClientResponse
 from msgspec import Struct, structs
 
 from truegate.core import jsontext
+from truegate.core.clock import timestamp
 from truegate.core.errors import Fault
 from truegate.core.jsontext import Json
 from truegate.core.parts import Context, Workspace
@@ -22,7 +23,7 @@ from truegate.core.secrets import Secrets
 from truegate.lab.applications import Application, Applications
 from truegate.lab.policies import Policies, Revision
 from truegate.lab.settings import LabSettings
-from truegate.lab.values import Page, check_page, log, random_id, timestamp
+from truegate.lab.values import Page, check_page, log, random_id
 from truegate.policy.caller import NoLedger
 from truegate.policy.deciding import Decision
 from truegate.policy.evaluating import evaluate_policy_async

@@ -5,6 +5,7 @@ import threading
 import time
 from contextlib import closing, suppress
 
+from truegate.core.clock import seconds_until
 from truegate.core.errors import Refused, Stop, TruegateError
 from truegate.core.report import Report
 from truegate.engine.executing import Watch, execute
@@ -13,7 +14,6 @@ from truegate.lab.datasets import Datasets
 from truegate.lab.docket import ACTIVE, Docket, Entry
 from truegate.lab.errors import log_failure
 from truegate.lab.planning import Planner
-from truegate.lab.values import seconds_until
 from truegate.store.store import Store
 
 _CLOSING = Stop("interrupted", "The lab was shut down.")

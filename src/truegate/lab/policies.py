@@ -10,13 +10,14 @@ from typing import Literal
 import sqlalchemy as sa
 from msgspec import Struct
 
+from truegate.core.clock import timestamp
 from truegate.core.errors import ConsentRequired, Refused
 from truegate.core.jsontext import Json
 from truegate.core.text import excerpt
 from truegate.core.yamltext import parse_yaml
 from truegate.lab.errors import NotFound
 from truegate.lab.providers import Providers, Reach, destination, provider_of
-from truegate.lab.values import MAX_NUMBER, check_id, is_id, timestamp
+from truegate.lab.values import MAX_NUMBER, check_id, is_id
 from truegate.policy.deciding import Decision, Screening
 from truegate.policy.evaluating import evaluate_policy
 from truegate.policy.policy import Policy, policy_of

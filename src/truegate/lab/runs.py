@@ -20,7 +20,7 @@ from truegate.lab.errors import Conflict, NotFound
 from truegate.lab.memo import Memo
 from truegate.lab.values import MAX_PAGE, Page, check_page, is_id
 from truegate.render import wording
-from truegate.render.matrix import cell_name
+from truegate.render.wording import cell_name
 from truegate.store.browsing import BrowsedRun
 from truegate.store.codec import PLAIN, Codec
 from truegate.store.ledger import run_account

@@ -1,9 +1,8 @@
-"""The small values that every service takes: ids, names, times and pages."""
+"""The small values that every service takes: ids and pages."""
 
 import logging
 import os
 import re
-from datetime import UTC, datetime, timedelta
 from typing import Generic, TypeVar
 
 from msgspec import Struct
@@ -61,12 +60,3 @@ def check_id(text: str, kind: str) -> str:
             "dots, hyphens and underscores, and start with a letter or a digit."
         )
     return text
-
-
-def timestamp(days_on: float = 0) -> str:
-    """In UTC, written so that the order of the texts is that of the times."""
-    return f"{datetime.now(UTC) + timedelta(days=days_on):%Y-%m-%dT%H:%M:%SZ}"
-
-
-def seconds_until(time: str) -> float:
-    return (datetime.fromisoformat(time) - datetime.now(UTC)).total_seconds()

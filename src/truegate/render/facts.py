@@ -63,7 +63,9 @@ def interval_name(report: Report) -> str:
     return f"95% interval, clustered by {excerpt(by, 40)}," if by else "95% interval"
 
 
-def _repeats(summary: Summary) -> Facts:
+def rows(summary: Summary) -> Facts:
+    cases = f" ({counted(summary.cases, 'case')})" if summary.cases != summary.rows else ""
+    yield "Rows", f"{summary.rows:,}{cases}: {wording.row_counts(summary)}"
     if (k := len(summary.pass_hat_k)) > 1:
         yield f"pass^{k}", f"{wording.rate(summary.pass_hat_k[str(k)])} pass all {k} trials"
     if (k := len(summary.pass_at_k)) > 1:
@@ -79,9 +81,7 @@ def results(report: Report) -> Facts:
     if (classifier := summary.classifier) and classifier.negative:
         yield "False positives", wording.proportion(classifier.false_positives)
         yield "Misses", wording.proportion(classifier.misses)
-    cases = f" ({counted(summary.cases, 'case')})" if summary.cases != summary.rows else ""
-    yield "Rows", f"{summary.rows:,}{cases}: {wording.row_counts(summary)}"
-    yield from _repeats(summary)
+    yield from rows(summary)
     if (times := summary.latency_ms).p95:
         yield "Latency", f"p50 {latency(times.p50)}, p95 {latency(times.p95)}"
     yield "Spend", wording.spending(report.spend)

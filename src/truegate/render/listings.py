@@ -13,8 +13,8 @@ from truegate.core.text import excerpt, visible
 from truegate.engine.budget import spend_of
 from truegate.engine.rounds import round_id
 from truegate.render import wording
-from truegate.render.matrix import cell_name
 from truegate.render.terminal import VERDICT_STYLES, Cell, print_columns, print_facts, text
+from truegate.render.wording import cell_name
 from truegate.store.ledger import COST, Account, run_account
 from truegate.store.run import StoredRun
 from truegate.store.store import Store

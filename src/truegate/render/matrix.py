@@ -6,16 +6,12 @@ from rich.console import Console
 from rich.text import Text
 
 from truegate.core.jsontext import as_text
-from truegate.core.money import show_usd
 from truegate.core.plan import Cell
 from truegate.core.report import Report
 from truegate.core.text import excerpt
-from truegate.render import wording
+from truegate.render import facts, wording
 from truegate.render.terminal import VERDICT_STYLES, print_columns, text
-
-
-def cell_name(cell: Cell) -> str:
-    return ", ".join(f"{name}={excerpt(as_text(value), 40)}" for name, value in cell.values.items())
+from truegate.render.wording import cell_name
 
 
 def _cell(report: Report) -> Cell:
@@ -32,7 +28,7 @@ def print_matrix(out: Console, reports: Sequence[Report]) -> None:
             wording.passed(it.summary),
             wording.span(it.summary.interval),
             wording.duration(it.summary.latency_ms.p95),
-            "unknown" if it.spend.cost_usd is None else show_usd(it.spend.cost_usd),
+            facts.cost(it.spend.cost_usd),
             it.run_id[-6:],
         )
         for it in reports

@@ -9,7 +9,7 @@ from truegate.core.comparison import Comparison
 from truegate.core.release import CheckResult, GateReport, LaneResult, Release
 from truegate.core.report import Reason, Report, Summary, Verdict
 from truegate.core.text import counted
-from truegate.render.matrix import cell_name
+from truegate.render.wording import cell_name
 
 MATRIX_FORMAT = "truegate-matrix/1"
 WORST_FIRST: tuple[Verdict, ...] = ("blocked", "advisory", "passed")

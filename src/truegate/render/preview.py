@@ -11,8 +11,8 @@ from truegate.engine.budget import total_bound
 from truegate.engine.job import Invocation
 from truegate.gate.verdict import need_every_row
 from truegate.render import wording
-from truegate.render.matrix import cell_name
 from truegate.render.terminal import print_facts
+from truegate.render.wording import cell_name
 
 
 def print_plan(out: Console, invocation: Invocation) -> None:

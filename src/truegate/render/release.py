@@ -1,7 +1,6 @@
 """A release gate in the terminal: before it runs, and its verdict on one screen."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
 from rich.console import Console
 from rich.text import Text
@@ -13,7 +12,7 @@ from truegate.core.text import command_line, counted, excerpt
 from truegate.engine.lanes import ReleasePlan
 from truegate.render import wording
 from truegate.render.preview import print_spending
-from truegate.render.screen import print_rows, unpassed
+from truegate.render.screen import print_first_failures
 from truegate.render.terminal import VERDICT_STYLES, Cell, print_columns, print_facts, text
 
 _FIRST_FAILURES = 2
@@ -59,7 +58,7 @@ def print_release(out: Console, release: Release) -> None:
     print_facts(out, _facts(release))
     for name, report in release.reports.items():
         if gate.lanes[name].verdict == "blocked":
-            _print_failures(out, name, report)
+            print_first_failures(out, report, _FIRST_FAILURES, f"{name}: first")
     for name, check in gate.checks.items():
         if not check.passed and (lines := check.output.splitlines()[-_LAST_LINES:]):
             out.print()
@@ -109,12 +108,3 @@ def _check(check: CheckResult) -> Text:
     if check.passed:
         return Text.assemble(("passed", "green"), f" in {wording.duration(check.seconds * 1000)}")
     return text(check.error or f"failed with exit code {check.exit_code}", "red")
-
-
-def _print_failures(out: Console, name: str, report: Report) -> None:
-    attempted = (row for row in unpassed(report) if row.error_kind != "not_run")
-    if first := list(islice(attempted, _FIRST_FAILURES)):
-        missed = counted(report.summary.failed + report.summary.indeterminate, "row")
-        out.print()
-        out.print(text(f"{name}: first {len(first)} of {missed} not passed", "dim"))
-        print_rows(out, first, report, max(min(out.width, 140) - 14, 40))

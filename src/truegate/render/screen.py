@@ -10,7 +10,7 @@ from truegate.core.jsontext import as_text
 from truegate.core.records import Row
 from truegate.core.report import GraderSummary, Report, Summary
 from truegate.core.text import counted, excerpt, visible
-from truegate.render import wording
+from truegate.render import facts, wording
 from truegate.render.comparison import print_comparison
 from truegate.render.confusion import print_confusion
 from truegate.render.terminal import (
@@ -44,10 +44,15 @@ def print_report(out: Console, report: Report, *, whole: bool = False) -> None:
     if report.comparison:
         out.print()
         print_comparison(out, report.comparison, whole=whole)
-    missed = 0 if whole else summary.failed + summary.indeterminate
-    if missed and (first := list(islice(report._unpassed(), _FIRST_FAILURES))):
+    if not whole:
+        print_first_failures(out, report, _FIRST_FAILURES, "First")
+
+
+def print_first_failures(out: Console, report: Report, most: int, lead: str) -> None:
+    missed = report.summary.failed + report.summary.indeterminate
+    if missed and (first := list(islice(report._unpassed(), most))):
         out.print()
-        out.print(text(f"First {len(first)} of {counted(missed, 'row')} not passed", "dim"))
+        out.print(text(f"{lead} {len(first)} of {counted(missed, 'row')} not passed", "dim"))
         print_rows(out, first, report, max(min(out.width, 140) - 14, 40))
 
 
@@ -62,14 +67,7 @@ def _facts(report: Report) -> Iterator[tuple[str, Cell]]:
     if (classifier := summary.classifier) and classifier.negative:
         yield "False positives", wording.proportion(classifier.false_positives)
         yield "Misses", wording.proportion(classifier.misses)
-    cases = f" ({counted(summary.cases, 'case')})" if summary.cases != summary.rows else ""
-    yield "Rows", f"{summary.rows:,}{cases}: {wording.row_counts(summary)}"
-    if (k := len(summary.pass_hat_k)) > 1:
-        yield f"pass^{k}", f"{wording.rate(summary.pass_hat_k[str(k)])} pass {k} trials out of {k}"
-    if (k := len(summary.pass_at_k)) > 1:
-        yield f"pass@{k}", f"{wording.rate(summary.pass_at_k[str(k)])} pass at least one of {k}"
-    if summary.flaky:
-        yield "Flaky", wording.flaky(summary)
+    yield from facts.rows(summary)
     for name, grader in summary.graders.items():
         yield excerpt(name, 20), wording.verdicts(grader.verdicts)
     reported = ", ".join(plan.provenance.reported_models.get("target", ()))

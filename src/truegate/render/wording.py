@@ -1,7 +1,8 @@
 """Figures in words, the same in every format."""
 
+from truegate.core.jsontext import as_text
 from truegate.core.money import show_usd
-from truegate.core.plan import Plan
+from truegate.core.plan import Cell, Plan
 from truegate.core.report import GraderSummary, Interval, Proportion, Spend, Summary
 from truegate.core.text import counted, excerpt, percent
 
@@ -58,6 +59,10 @@ def target_name(plan: Plan) -> str:
     details = (target.get(key) for key in ("model", "function", "url", "field", "path"))
     detail = next(filter(None, details), " ".join(target.get("argv", ())))
     return f"{target['type']} {'' if detail == target['type'] else detail}".strip()
+
+
+def cell_name(cell: Cell) -> str:
+    return ", ".join(f"{name}={excerpt(as_text(value), 40)}" for name, value in cell.values.items())
 
 
 def flaky(summary: Summary) -> str:

@@ -7,9 +7,9 @@ from urllib.parse import urlencode
 import jinja2
 from litestar import MediaType, Response
 
+from truegate.core.clock import seconds_until
 from truegate.core.jsontext import as_text
 from truegate.core.yamltext import as_yaml
-from truegate.lab.values import seconds_until
 from truegate.lab.web import routing
 from truegate.lab.web.access import AnyRequest
 from truegate.render import page
