@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from aiohttp import web
 
 import truegate

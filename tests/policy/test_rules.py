@@ -46,7 +46,11 @@ def test_a_rule_matches_as_its_settings_say(settings, text, matches):
     assert (decision.action, decision.indeterminate) == ("block" if matches else "allow", False)
 
 
-@given(st.text(min_size=1, max_size=3).filter(lambda it: it[-1] != "\n"), st.text(), st.booleans())
+# A rule refuses a backspace, and a line break at its end.
+PATTERNS = st.text(min_size=1, max_size=3).filter(lambda it: "\b" not in it and it[-1] != "\n")
+
+
+@given(PATTERNS, st.text(), st.booleans())
 def test_literal_rules_agree_with_python(pattern, text, planted):
     text += pattern * planted
     policy = local(
