@@ -125,3 +125,15 @@ def test_a_case_adds_its_own_graders(project):
     assert [it.status for it in report.rows] == ["fail", "pass", "fail"]
     rows = {name: it.rows for name, it in report.summary.graders.items()}
     assert rows == {"contains": 3, "contains-2": 1, "python": 2}
+
+
+def test_latency_is_never_taken_as_fast_when_it_is_unknown():
+    cases = [{"input": "q", "output": "a", "ms": ms} for ms in (50, 50.5)]
+    graders = [{"type": "latency", "max_ms": 50}]
+
+    def statuses(**target):
+        suite = Suite(cases=cases, target={"type": "recorded", **target}, graders=graders)
+        return sorted(row.status for row in truegate.run(suite).rows)
+
+    assert statuses(latency_ms="ms") == ["fail", "pass"]
+    assert statuses() == ["indeterminate", "indeterminate"]

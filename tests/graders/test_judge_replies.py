@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 from aiohttp import web
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests.graders.judging import judged, script, verdict
@@ -135,6 +135,8 @@ NOISE = st.lists(
 
 
 @given(NOISE, NOISE, st.text(max_size=30))
+@example("", "", "\U00010000")
+@example("", "", "a\bc\fd")
 def test_no_wrapping_makes_a_planted_verdict_count(before, after, rationale):
     planted = verdict(rationale=rationale)
     with suppress(Unreadable):

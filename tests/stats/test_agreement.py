@@ -1,6 +1,6 @@
 import numpy
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy.stats import linregress
 from statsmodels.stats.inter_rater import cohens_kappa
@@ -28,6 +28,7 @@ def test_the_corrected_rate_is_the_regression_of_labels_on_the_judge(table, judg
 
 
 @given(tables(0, 5).filter(sum), st.floats(0, 1))
+@example(Table(3, 0, 0, 4), 0.0)
 def test_any_table_gives_an_interval_around_its_estimate(table, judged):
     rate, (low, high) = corrected_rate(table, judged, 100, 100)
     assert 0 <= low <= rate <= high <= 1 and low < high

@@ -33,7 +33,7 @@ _OPENING_FENCE = re.compile(r"(`{3,}|~{3,})\s*\w*")
 _CLOSING_FENCE = re.compile(r"`{3,}|~{3,}")
 _REASONING_START = re.compile(r"<(think|thinking|thought|reasoning)>", re.I)
 _REASONING_END = re.compile(r"</(?:think|thinking|thought|reasoning)>", re.I)
-_ESCAPE = re.compile(r"\\++(?:u([0-9a-fA-F]{4})|[nrt])?")
+_ESCAPE = re.compile(r"\\++(?:u([0-9a-fA-F]{4})|[bfnrt])?")
 
 
 class Finding(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -121,4 +121,6 @@ def _verdicts_in(letters: str) -> set[str]:
 def _letters(text: str) -> str:
     """Without all that a copy may change: quotes, escapes, spacing and case."""
     text = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else "", text)
+    # JSON escapes a letter beyond U+FFFF as two halves, which this joins.
+    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold())

@@ -34,7 +34,7 @@ class Table(NamedTuple):
 def kappa(table: Table) -> float | None:
     """Cohen's. There is none where judge and labels give one and the same verdict throughout."""
     apart = _apart_by_chance(table)
-    return 2 * table.covariance / apart if apart else None
+    return max(-1.0, min(2 * table.covariance / apart, 1.0)) if apart else None
 
 
 def kappa_interval(table: Table) -> tuple[float, float]:
