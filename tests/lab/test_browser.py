@@ -41,10 +41,10 @@ def test_import_publish_evaluate_cancel_resume_compare_and_export(lab, tab, prov
     main = tab.locator("main")
     press(tab, "Import a dataset")
     expect(main).to_contain_text("Do not import production secrets")
-    tab.get_by_label("Name", exact=False).first.fill("injections")
     tab.get_by_label("Paste the cases").fill(jsonl(cases(1)) + "{oops")
     expect(main).to_contain_text("pasted.jsonl:2: not valid JSON")
-    tab.get_by_label("Or choose a file").set_input_files(project.write("cases.jsonl", cases(20)))
+    chosen = project.write("injections.jsonl", cases(20))
+    tab.get_by_label("Or choose a file").set_input_files(chosen)
     expect(tab.locator("#preview")).to_contain_text("20 cases")
     press(tab, "Import")
     assert (tab.locator(":checked[name=retention_days]").count(), lab.get("/api/datasets")) == (

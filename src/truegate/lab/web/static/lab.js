@@ -128,6 +128,12 @@ for (const form of document.querySelectorAll("form[data-live]")) {
   if ("atOnce" in form.dataset) refresh(turn);
 }
 
+// A chosen file gives its name to what has none yet.
+document.addEventListener("change", ({ target }) => {
+  const [file] = target.files ?? [];
+  if (file) target.form.elements.name.value ||= file.name.replace(/\.\w+$/, "");
+});
+
 async function load(place, path) {
   place.innerHTML = await (await ask(`GET ${path}`)).text();
 }
