@@ -7,7 +7,7 @@ demo: .venv-demo/installed
 	.venv-demo/bin/truegate run examples/faq/suite.yaml
 
 test: .venv/installed
-	.venv/bin/pytest -n auto
+	.venv/bin/pytest -n 4 --dist worksteal
 
 check: .venv/installed
 	.venv/bin/ruff check .
