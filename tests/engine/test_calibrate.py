@@ -73,6 +73,18 @@ def test_the_exported_sample_is_blind_seeded_and_read_back(project, ending):
     )
 
 
+@pytest.mark.parametrize("start", ["=", "\uff1d", "\t", " @"])
+def test_an_id_like_a_formula_is_exported_as_text_and_read_back(project, start):
+    case = {"id": f"{start}A1", "input": f"{start}q", "expected": "a", "output": "a"}
+    project.suite({"type": "recorded"}, [case])
+    project.run()
+    project.cli("calibrate", "--export", "a.csv", code=0)
+    [row] = csv.DictReader((project.folder / "a.csv").read_text("utf-8-sig").splitlines())
+    assert row["input"] == f"'{start}q"
+    project.write("labels.jsonl", [row | {"label": "pass"}])
+    assert calibrate(project)[0]["labels"] == 1
+
+
 def test_a_file_from_a_spreadsheet_reads_as_a_clean_one(project):
     judged(project)
     project.write("labels.jsonl", labels(40))

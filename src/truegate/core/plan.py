@@ -70,6 +70,10 @@ class Selection(Struct, frozen=True, kw_only=True):
     first_ids: list[str]
     digest: str
 
+    @property
+    def repeated(self) -> bool:
+        return self.rows > self.cases
+
 
 class Bound(Struct, frozen=True, kw_only=True):
     """The most that one leg of a run can spend: what consent covers."""

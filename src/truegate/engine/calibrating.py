@@ -35,7 +35,7 @@ def calibrate(
     """Measure a run's grading, or one `grader`, against a file with an `id` and a `label` (pass or
     fail) for a random sample of its answers, and correct the pass rate for its errors."""
     report, path = report_of(run, store), Path(labels).absolute()
-    given = _read_labels(path, repeated=report.summary.rows > report.summary.cases)
+    given = _read_labels(path, repeated=report.plan.selection.repeated)
     blank = sum(label.passed is None for label in given.values())
     found = dict(_matched(report, given))
     if not found:

@@ -118,7 +118,7 @@ class Pairing:
 
     def __init__(self, plan: Plan, *, settled: bool) -> None:
         self._cluster_by = plan.cluster_by
-        self._repeated = plan.selection.rows > plan.selection.cases
+        self._repeated = plan.selection.repeated
         self._open: dict[str, _Case] = {}
         self._shared: dict[_Case, _Case] = {}
         self._paired, self._gated = _Group(), Differences()

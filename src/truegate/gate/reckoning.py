@@ -23,7 +23,7 @@ class Reckoning:
     def __init__(self, plan: Plan, *, settled: bool) -> None:
         self._plan = plan
         self._tally = Tally(
-            repeated=plan.selection.rows > plan.selection.cases,
+            repeated=plan.selection.repeated,
             labelling=Labelling.of(plan),
             cluster_by=plan.cluster_by,
         )

@@ -45,7 +45,7 @@ def sweep(head: Head, rows: Iterable[Row]) -> Sweep:
     own = scoring.thresholds
     steps = sorted({step / 100 for step in range(101)} | {own.review})
     grid = [Thresholds(review=step, block=max(step, own.block)) for step in steps]
-    repeated = head.summary.rows > head.summary.cases
+    repeated = head.plan.selection.repeated
     # For each row: its case, whether it is benign, and how many of the steps flag it.
     marks: Counter[tuple[str | None, bool, int]] = Counter()
     kinds: Counter[str] = Counter()

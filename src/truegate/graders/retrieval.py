@@ -1,18 +1,16 @@
 """Whether a search found what it should and little else: precision, recall and F1 by kind."""
 
 from collections.abc import Iterator
-from typing import Annotated, NamedTuple
-
-from msgspec import Meta
+from typing import NamedTuple
 
 from truegate.core.jsontext import Json, as_text, lookup
 from truegate.core.parts import Name, Positive
+from truegate.core.plan import Share
 from truegate.core.records import Outcome, Score
 from truegate.core.text import counted, excerpt, percent
 from truegate.graders.expectation import unpacked
 from truegate.graders.reference import ReferenceGrader
 
-Rate = Annotated[float, Meta(ge=0, le=1)]
 Kinds = dict[str, list[str]]
 
 # The one kind of an expectation that is a bare list.
@@ -39,9 +37,9 @@ class Tally(NamedTuple):
 class Retrieval(ReferenceGrader, tag="retrieval", frozen=True, kw_only=True):
     """Each kind must meet every threshold. With `k`, only the first `k` of each list count."""
 
-    min_precision: Rate | None = None
-    min_recall: Rate | None = None
-    min_f1: Rate | None = None
+    min_precision: Share | None = None
+    min_recall: Share | None = None
+    min_f1: Share | None = None
     k: Positive | None = None
     key: Name | None = None
 

@@ -9,7 +9,7 @@ from truegate.core.jsontext import Json, as_text
 from truegate.core.records import Outcome, Score
 from truegate.core.text import counted, excerpt, percent
 from truegate.graders.reference import ReferenceGrader
-from truegate.graders.text_checks import Share
+from truegate.graders.text_checks import Threshold
 from truegate.graders.words import prose, words
 
 Bag = Counter[tuple[str, ...]]
@@ -18,7 +18,7 @@ Bag = Counter[tuple[str, ...]]
 class Similarity(ReferenceGrader, tag="similarity", frozen=True, kw_only=True):
     """The F1 of shared runs of `ngram` words. Of a list of references, the closest counts."""
 
-    threshold: Share = 0.7
+    threshold: Threshold = 0.7
     ngram: Annotated[int, Meta(ge=1, le=4)] = 1
 
     def reference(self, value: Json) -> list[Bag]:

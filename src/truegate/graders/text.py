@@ -8,7 +8,7 @@ from truegate.core.jsontext import Json
 from truegate.core.parts import Charge, Context, Grade, Needs, Positive, Workspace
 from truegate.core.records import Case, Outcome, Score
 from truegate.graders.expectation import ExpectingGrader, read_as, unpacked
-from truegate.graders.text_checks import Checker, Phrase, Required, Share, TextChecks
+from truegate.graders.text_checks import Checker, Phrase, Required, TextChecks, Threshold
 from truegate.graders.words import prose
 
 
@@ -28,7 +28,7 @@ class Text(ExpectingGrader, tag="text", frozen=True, kw_only=True):
     max_words: Positive | None = None
     min_chars: Positive | None = None
     max_chars: Positive | None = None
-    min_required: Share = 1.0
+    min_required: Threshold = 1.0
     ignore_case: bool = True
 
     def __post_init__(self) -> None:

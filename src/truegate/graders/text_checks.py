@@ -12,7 +12,7 @@ from truegate.core.settings import Settings
 from truegate.core.text import counted, excerpt
 from truegate.graders.words import straightened, tokens, words
 
-Share = Annotated[float, Meta(gt=0, le=1)]
+Threshold = Annotated[float, Meta(gt=0, le=1)]
 Phrase = str | int
 Required = tuple[Phrase | Annotated[tuple[Phrase, ...], Meta(min_length=1)], ...]
 
@@ -31,7 +31,7 @@ class TextChecks(Settings, frozen=True, kw_only=True):
     max_words: Positive | None = None
     min_chars: Positive | None = None
     max_chars: Positive | None = None
-    min_required: Share = 1.0
+    min_required: Threshold = 1.0
     ignore_case: bool = True
 
 

@@ -9,7 +9,7 @@ from truegate.core.parts import Charge, Context, Grade, Name, Needs, Workspace
 from truegate.core.plan import Share
 from truegate.core.records import Case, Outcome, Score, ToolCall
 from truegate.core.settings import Settings
-from truegate.core.text import excerpt, percent
+from truegate.core.text import excerpt, percent, some_of
 from truegate.graders.expectation import ExpectingGrader, part_of, read_as
 from truegate.graders.tool_names import matches
 
@@ -146,8 +146,7 @@ def _shortfall(route: Route, calls: Sequence[ToolCall], strays: list[int], share
     if not calls:
         return f"no tool was called, and {least} of the calls must be on the plan"
     shown = [f"{_call(calls, n)}{'' if calls[n].ok else ' (failed)'}" for n in strays[:_SHOWN]]
-    more = f", and {len(strays) - _SHOWN:,} more" if len(strays) > _SHOWN else ""
-    return f"{percent(share)} on plan, under {least}; no credit for {', '.join(shown)}{more}"
+    return f"{percent(share)} on plan, under {least}; no credit for {some_of(shown, len(strays))}"
 
 
 def _call(calls: Sequence[ToolCall], position: int) -> str:

@@ -10,7 +10,7 @@ from truegate.core.jsontext import MISSING, Json, as_text
 from truegate.core.parts import Charge, Context, Grade, Name, Needs, Workspace
 from truegate.core.records import Case, Outcome, Score, ToolCall
 from truegate.core.secrets import Secrets
-from truegate.core.text import excerpt
+from truegate.core.text import excerpt, some_of
 from truegate.graders.expectation import ExpectingGrader, part_of
 from truegate.graders.pairing import Difference, differences, largest_pairing, ordered_pairing
 from truegate.graders.tool_names import is_tool, matches
@@ -194,9 +194,8 @@ class _Comparison:
         if near:
             spare.remove(position := min(near, key=lambda it: len(near[it])))
             found = near[position]
-            more = f", and {len(found) - 3} more" if len(found) > 3 else ""
-            places = ", ".join(map(self._difference, found[:3]))
-            return f"different: call {position + 1} {wanted.name}: {places}{more}"
+            places = some_of([self._difference(it) for it in found[:3]], len(found))
+            return f"different: call {position + 1} {wanted.name}: {places}"
         failed = [n for n, it in enumerate(self._calls) if not it.ok and self._fits(wanted, it)]
         attempt = f" (call {failed[-1] + 1} tried it and failed)" if failed else ""
         return f"missing: {self._expected(wanted)}{attempt}"

@@ -12,7 +12,7 @@ from truegate.core.parts import Charge, Name, Payable, Positive, Seconds
 from truegate.core.plan import ModelPin
 from truegate.core.records import Amount, Outcome
 from truegate.providers import typesafe
-from truegate.providers.addresses import host_of, joined
+from truegate.providers.addresses import host_of, joined, versioned
 from truegate.providers.chat import Body
 from truegate.providers.openai import OpenAIModel
 from truegate.providers.prices import Price
@@ -74,7 +74,7 @@ class TypeSafe(Provider, tag="typesafe", frozen=True, kw_only=True):
     @property
     def url(self) -> str:
         base = self.base_url or self.vendor_url
-        return joined(base, typesafe.route(base))
+        return joined(base, versioned(base, typesafe.ROUTE))
 
     def request(self, value: Json, questions: Mapping[str, str]) -> Body:
         return typesafe.request(self.model, value, questions)

@@ -22,3 +22,8 @@ def joined(base_url: str, path: str) -> str:
     """`path` under `base_url`, whose query stays at the end."""
     base, mark, query = base_url.partition("?")
     return f"{base.rstrip('/').removesuffix(path)}{path}{mark}{query}"
+
+
+def versioned(base_url: str, path: str) -> str:
+    """`path` under /v1, unless the base already ends so. Tools differ in which they take."""
+    return path if base_url.partition("?")[0].rstrip("/").endswith("/v1") else f"/v1{path}"

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from truegate.core.jsontext import Json
 from truegate.core.parts import Positive
 from truegate.core.records import Outcome, ToolCall, Usage
+from truegate.providers.addresses import versioned
 from truegate.providers.chat import Body, ChatModel, given, text_or_none, usage_of
 
 
@@ -17,9 +18,7 @@ class AnthropicModel(ChatModel, tag="anthropic", frozen=True, kw_only=True):
     max_tokens: Positive = 1024  # The API requires one.
 
     def route(self) -> str:
-        # The vendor's SDK takes a base without /v1; most other tools take one with it.
-        base = (self.base_url or "").partition("?")[0].rstrip("/")
-        return "/messages" if base.endswith("/v1") else "/v1/messages"
+        return versioned(self.base_url or "", "/messages")
 
     def auth_headers(self, key: str | None) -> dict[str, str]:
         # Not 2026-10-21, which refuses `temperature`. The vendor keeps older versions working.

@@ -8,12 +8,7 @@ from truegate.providers.chat import Body, text_or_none, usage_of
 
 VENDOR_URL = "https://api.typesafe.ai"
 KEY_NAME = "TYPESAFE_API_KEY"
-
-
-def route(base_url: str) -> str:
-    # The vendor's SDK takes a base without /v1; most other tools take one with it.
-    has_version = base_url.partition("?")[0].rstrip("/").endswith("/v1")
-    return "/systemone" if has_version else "/v1/systemone"
+ROUTE = "/systemone"
 
 
 def request(model: str, state: Json, questions: Mapping[str, str]) -> Body:

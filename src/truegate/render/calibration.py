@@ -13,6 +13,7 @@ from truegate.core.jsontext import Json, as_text
 from truegate.core.records import Row
 from truegate.core.text import counted, excerpt, percent, visible
 from truegate.render import wording
+from truegate.render.spreadsheet import inert
 from truegate.render.terminal import print_facts, text
 
 _MOST_IDS = 10
@@ -67,9 +68,8 @@ def _csv(rows: Iterable[Row]) -> Iterator[bytes]:
 
 
 def _cell(value: Json) -> str:
-    """A spreadsheet takes what follows an apostrophe as text, never as a formula."""
-    cell = "" if value is None else visible(as_text(value))
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+    cell = "" if value is None else as_text(value)
+    return inert(visible(cell), cell)
 
 
 SAMPLE_FORMATS = {".csv": _csv, ".jsonl": _jsonl}

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from truegate.core.comparison import Comparison, Flip, Shift, Unpaired
 from truegate.core.money import show_usd
-from truegate.core.text import counted, excerpt, percent
+from truegate.core.text import counted, excerpt, percent, some_of
 from truegate.gate.findings import p_in_words, signed, signed_span
 from truegate.render import wording
 from truegate.render.terminal import Cell, print_columns, print_facts, text
@@ -54,8 +54,7 @@ def _flips(count: int, flips: list[Flip], most: int | None) -> str:
 
 def _listed(cases: Unpaired, most: int | None) -> str:
     names = [excerpt(name, 60) for name in cases.ids[:most]]
-    more = f", and {cases.count - len(names):,} more" if cases.count > len(names) else ""
-    return f"{cases.count:,}: {', '.join(names)}{more}" if names else "0"
+    return f"{cases.count:,}: {some_of(names, cases.count)}" if names else "0"
 
 
 def _shift(shift: Shift, show: Callable[[float], str]) -> str:

@@ -5,6 +5,7 @@ from rich.console import Console
 from truegate.core.report import Report
 from truegate.core.text import counted, excerpt
 from truegate.render.terminal import STATUS_STYLES, Cell, print_columns, text
+from truegate.render.transcript import row_name
 
 _MOST_FLIPS = 20
 
@@ -12,13 +13,13 @@ _MOST_FLIPS = 20
 def print_flips(out: Console, report: Report, *, whole: bool = False) -> None:
     if not report.plan.parent:
         return
-    repeated = report.summary.rows > report.summary.cases
+    repeated = report.plan.selection.repeated
     flips: list[tuple[Cell, ...]] = []
     for row in report.rows:
         # A row that the regrade never reached has no earlier status with it.
         before = row.details.get("previous", {}).get("status", row.status)
         if before != row.status:
-            name = f"{excerpt(row.case_id, 60)}{f' #{row.repeat}' if repeated else ''}"
+            name = row_name(row, repeated, 60)
             statuses = (text(it, STATUS_STYLES.get(it, "")) for it in (before, row.status))
             flips.append((name, *statuses, excerpt(row.problem, 100)))
     out.print()

@@ -149,7 +149,7 @@ def _rows(outline: Outline, section: Section, report: Report) -> _Suite:
     for brief in briefs(report):
         counts[_ROW_ELEMENTS.get(brief.status, "skipped")] += 1
         milliseconds += brief.latency_ms
-    repeated = report.plan.selection.rows > report.plan.selection.cases
+    repeated = report.plan.selection.repeated
     tests = (_row(section.name, row, repeated) for row in report.rows)
     if not section.blocks:
         why = "optional lane" if section.optional else "within the gate's budget"

@@ -163,7 +163,7 @@ def _section(section: Section, most_rows: int) -> Iterator[str]:
 def _unpassed(report: Report, most: int, comparison: Comparison | None) -> Iterator[str]:
     if not (missed := report.summary.failed + report.summary.indeterminate):
         return
-    repeated = report.plan.selection.rows > report.plan.selection.cases
+    repeated = report.plan.selection.repeated
     regressed = {it.case_id for it in comparison.regressed_cases} if comparison else set()
     lines = {
         place: (

@@ -46,7 +46,7 @@ def listing(section: Section, sharing: int = 1) -> Listing:
     # Skipped rows have no answer to read.
     most = max(min(MOST_ROWS // sharing, len(report.rows) - summary.skipped), 1)
     size = min(_MOST_CHARACTERS // sharing // most, _LONGEST_ROW)
-    repeated = report.plan.selection.rows > report.plan.selection.cases
+    repeated = report.plan.selection.repeated
     regressed = {it.case_id for it in comparison.regressed_cases} if comparison else set()
     placed = {
         place: (transcript_of(row, size, repeated=repeated), row.case_id in regressed)

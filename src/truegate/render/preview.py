@@ -6,7 +6,7 @@ from rich.console import Console
 
 from truegate.core.money import show_usd
 from truegate.core.plan import Bound, Caps, Plan
-from truegate.core.text import counted, excerpt
+from truegate.core.text import counted, excerpt, some_of
 from truegate.engine.budget import total_bound
 from truegate.engine.job import Invocation
 from truegate.gate.verdict import need_every_row
@@ -62,12 +62,8 @@ def _selection(plan: Plan, rows_left: int) -> Iterator[tuple[str, str]]:
         counts = [
             f"{excerpt(name, 40) or '(none)'} {n:,}" for name, n in selection.categories.items()
         ]
-        yield "Categories", _listed(counts[:12], len(counts))
-    yield "Ids", _listed([excerpt(name, 60) for name in selection.first_ids], selection.cases)
-
-
-def _listed(names: list[str], total: int) -> str:
-    return ", ".join(names) + (f", and {total - len(names):,} more" if total > len(names) else "")
+        yield "Categories", some_of(counts[:12], len(counts))
+    yield "Ids", some_of([excerpt(name, 60) for name in selection.first_ids], selection.cases)
 
 
 def _parts(plans: list[Plan]) -> Iterator[tuple[str, str]]:

@@ -21,6 +21,7 @@ from truegate.render.terminal import (
     print_facts,
     text,
 )
+from truegate.render.transcript import row_name
 
 _FIRST_FAILURES = 3
 _MOST_RATES = 8
@@ -103,9 +104,9 @@ def _print_rates(
 
 def print_rows(out: Console, rows: Iterable[Row], report: Report, length: int) -> None:
     """Each row's problem, input and answer, cut to `length` characters."""
-    repeated = report.summary.rows > report.summary.cases
+    repeated = report.plan.selection.repeated
     for row in rows:
-        name = f"{excerpt(row.case_id, 60)}{f' #{row.repeat}' if repeated else ''}"
+        name = row_name(row, repeated, 60)
         status = text(row.status, STATUS_STYLES[row.status])
         problem = text(excerpt(row.problem, max(length, 300)))
         out.print(Text.assemble(status, " ", text(name, "bold"), "  " if problem else "", problem))

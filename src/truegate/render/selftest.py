@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from rich.console import Console
 from rich.text import Text
 
-from truegate.core.text import counted, excerpt
+from truegate.core.text import counted, excerpt, some_of
 from truegate.gate.selftest import Findings
 from truegate.render.terminal import print_columns, text
 
@@ -56,5 +56,4 @@ def _notes(found: Findings) -> Iterator[str]:
 
 
 def _named(names: Sequence[str]) -> str:
-    more = f", and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
-    return ", ".join(excerpt(name, 40) for name in names[:_MOST_NAMED]) + more
+    return some_of([excerpt(name, 40) for name in names[:_MOST_NAMED]], len(names))

@@ -45,7 +45,12 @@ def _cell(value: Json) -> str:
     ):
         start = units[: 2 * _LONGEST_CELL].decode("utf-16-le", "ignore")
         text = f"{start} [cut from {len(whole):,} characters]"
-    return f"'{text}" if _FORMULA.match(whole) and not _NEGATIVE_NUMBER.fullmatch(text) else text
+    return inert(text, whole)
+
+
+def inert(text: str, original: str) -> str:
+    """A spreadsheet takes what follows an apostrophe as text, never as a formula."""
+    return f"'{text}" if _FORMULA.match(original) and not _NEGATIVE_NUMBER.fullmatch(text) else text
 
 
 def render(outline: Outline) -> Iterator[str]:

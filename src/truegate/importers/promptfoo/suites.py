@@ -11,7 +11,7 @@ from truegate.core import jsontext
 from truegate.core.errors import Refused
 from truegate.core.files import shown
 from truegate.core.jsontext import Json, as_text
-from truegate.core.text import excerpt
+from truegate.core.text import excerpt, some_of
 from truegate.core.yamltext import as_yaml
 from truegate.engine.options import RunOptions
 from truegate.engine.planning import plan_run
@@ -138,4 +138,4 @@ def _rehearse(source: Source, suite: Path) -> None:
 
 def _first(places: list[str]) -> str:
     names = list(dict.fromkeys(places))
-    return ", ".join(names[:3]) + (f", and {len(names) - 3:,} more" if names[3:] else "")
+    return some_of(names[:3], len(names))
