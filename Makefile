@@ -6,7 +6,9 @@ PYTHON ?= python3
 demo: .venv-demo/installed
 	.venv-demo/bin/truegate run examples/faq/suite.yaml
 
+# The tests start hundreds of processes, which then need not compile the source.
 test: .venv/installed
+	.venv/bin/python -m compileall -q src
 	.venv/bin/pytest -n 4 --dist worksteal
 
 check: .venv/installed
