@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from truegate.core.comparison import Unpaired
+from truegate.core.rules import FIRST_RULES
 
 
 class Prior(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -24,6 +25,7 @@ class BaselinePin(Struct, frozen=True, kw_only=True):
     suite: str
     created_at: str
     labels: list[str]
+    rules: int = FIRST_RULES
     cases: int
     accuracy: float | None
     cost_usd_per_row: float | None

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from truegate.core.notebook import in_a_notebook
+from truegate.core.rules import FIRST_RULES
 
 COMPARISON_FORMAT = "truegate-comparison/1"
 # Each list of cases stops here, so that a comparison stays small. The counts cover them all.
@@ -17,12 +18,14 @@ class Side(Struct, frozen=True, kw_only=True):
     """One of the two runs. `cases` and `accuracy` are of the whole run.
 
     `rate` is its mean pass rate over the paired cases, and `indeterminate` counts their rows.
+    `rules` is the version of the rules that graded it.
     """
 
     run_id: str
     suite: str
     created_at: str
     labels: list[str]
+    rules: int = FIRST_RULES
     cases: int
     accuracy: float | None
     rate: float

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct, field
 from truegate.core.baseline import BaselinePin
 from truegate.core.jsontext import Json
 from truegate.core.records import Amount, Count
+from truegate.core.rules import FIRST_RULES
 from truegate.core.settings import Settings
 from truegate.core.stopping import StopEarly
 
@@ -124,10 +125,12 @@ class Provenance(Struct, frozen=True, kw_only=True):
     """What a result belongs to.
 
     `origins` are the servers that `${NAME}` in a URL stood for. `reported_models` is empty where
-    no provider exposed one.
+    no provider exposed one. `rules` is the version of the rules under which grading began.
     """
 
     truegate: str
+    truegate_digest: str | None = None
+    rules: int = FIRST_RULES
     suite_digest: str
     files: dict[str, str]
     models: list[ModelPin]

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from truegate.core.report import Reason, Report, Spend, Summary, Verdict
+from truegate.core.rules import FIRST_RULES
 
 GATE_FORMAT = "truegate-gate/1"
 # Where a bundle keeps the gate report and the lanes' reports.
@@ -61,6 +62,7 @@ class GateReport(Struct, frozen=True, kw_only=True):
     """
 
     format: str
+    rules: int = FIRST_RULES
     verdict: Verdict
     reasons: list[Reason]
     labels: list[str]

@@ -12,6 +12,7 @@ from truegate.core.jsontext import Json, as_text
 from truegate.core.notebook import in_a_notebook
 from truegate.core.plan import Plan
 from truegate.core.records import Row
+from truegate.core.rules import FIRST_RULES
 from truegate.core.stopping import Settlement
 from truegate.core.text import counted, excerpt, visible
 
@@ -159,9 +160,10 @@ class Rows(Sequence[Row]):
 
 
 class Head(Struct, frozen=True, kw_only=True):
-    """All of a report but its rows and digest."""
+    """All of a report but its rows and digest. `rules` is the version that gave the verdict."""
 
     format: str
+    rules: int = FIRST_RULES
     run_id: str
     created_at: str
     status: Literal["complete", "stopped", "settled"]

@@ -11,6 +11,7 @@ from truegate.core.money import show_usd
 from truegate.core.plan import Plan
 from truegate.core.records import Outcome, Row, RowStatus
 from truegate.core.report import REPORT_FORMAT, Head, Reason, Spend, decode_row
+from truegate.core.rules import RULES
 from truegate.core.text import counted
 from truegate.gate.reckoning import Reckoning
 from truegate.store.run import Saved, Status, StoredRun
@@ -47,11 +48,18 @@ def conclude(
     if plan.redone_rows:
         redone = counted(plan.redone_rows, "indeterminate row")
         reasons.append(Reason("retried_errors", f"`resume --retry-errors` took up {redone} again."))
+    if (began := plan.provenance.rules) != RULES:
+        message = (
+            f"The run began under version {began} of the rules, and the rows that were graded then "
+            f"keep their scores. To grade them all by today's: truegate regrade {run.id}"
+        )
+        reasons.append(Reason("earlier_rules", message))
     reasons += _overrun(plan, spend)
     reported = {part: sorted(names)[:_MOST_MODELS] for part, names in models.items()}
     provenance = structs.replace(plan.provenance, reported_models={"target": []} | reported)
     head = Head(
         format=REPORT_FORMAT,
+        rules=RULES,
         run_id=run.id,
         created_at=run.created_at,
         status="stopped" if stopped else "settled" if settled else "complete",

@@ -61,6 +61,11 @@ class InfraRetries:
 
 
 def _behaviour(target: dict[str, Json]) -> Json:
-    """A target less what one changes to mend an outage."""
-    mending = ("digest", "url", "base_url", "headers", "api_key_env", "timeout")
-    return plain({key: value for key, value in target.items() if key not in mending})
+    """A target less what one changes to mend an outage, and less the settings that are off: an
+    earlier version did not have them all."""
+    mending = ("digest", "former_digest", "url", "base_url", "headers", "api_key_env", "timeout")
+    return {
+        key: value
+        for key, value in plain(target).items()
+        if key not in mending and value is not False and value not in (None, [])
+    }

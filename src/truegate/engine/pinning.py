@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -15,6 +16,7 @@ from truegate.core.files import digest_file
 from truegate.core.jsontext import Json, as_text, well_formed
 from truegate.core.parts import Grader, Needs, Target
 from truegate.core.plan import ModelPin, Plan, Provenance
+from truegate.core.rules import RULES
 from truegate.core.secrets import masked, without_keys
 from truegate.core.settings import Settings
 from truegate.engine import generation
@@ -131,6 +133,8 @@ def provenance(suite: Loaded, survey: Survey, asserted: str | None) -> Provenanc
     settings = masked(msgspec.to_builtins(suite.settings))
     return Provenance(
         truegate=__version__,
+        truegate_digest=_own_digest(),
+        rules=RULES,
         suite_digest=digest_value(settings),
         files=pinned_files(suite, survey.files()),
         models=models,
@@ -140,6 +144,14 @@ def provenance(suite: Loaded, survey: Survey, asserted: str | None) -> Provenanc
         warnings=[*alias_warnings(models), *_unused_variables(suite), *_unpinned(suite, survey)],
         limits=[_LEDGER_LIMIT, *([generation.LIMITS] if asserted else [])],
     )
+
+
+@cache
+def _own_digest() -> str:
+    """Of Truegate's source, so that a change to a built-in grader shows in the report."""
+    package = Path(__file__).parents[1]
+    files = (it for it in package.rglob("*.py") if not it.is_relative_to(package / "examples"))
+    return digest_value({it.relative_to(package).as_posix(): digest_file(it) for it in files})
 
 
 def alias_warnings(models: Iterable[ModelPin]) -> list[str]:

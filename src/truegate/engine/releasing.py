@@ -13,6 +13,7 @@ from truegate.core.files import digest_file, shown
 from truegate.core.jsontext import well_formed
 from truegate.core.release import GATE_FORMAT, CheckResult, GateReport, LaneResult, Release
 from truegate.core.report import Report
+from truegate.core.rules import RULES
 from truegate.core.secrets import Secrets
 from truegate.engine.checks import not_run, run_check
 from truegate.engine.lanes import ReleasePlan
@@ -51,6 +52,7 @@ def conclude_release(
     verdict, reasons = decide_release(lanes, checks, artifacts, labels, require_live=require_live)
     gate = GateReport(
         format=GATE_FORMAT,
+        rules=RULES,
         verdict=verdict,
         reasons=reasons,
         labels=labels,

@@ -1,6 +1,7 @@
 """Reading reports, from a file or the store. Every reader comes here, so every reader verifies."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -12,7 +13,9 @@ from truegate.core.digests import ReportDigest
 from truegate.core.errors import Refused
 from truegate.core.files import check_size, open_text, shown
 from truegate.core.jsonstream import JsonStream
+from truegate.core.records import Row
 from truegate.core.report import REPORT_FORMAT, Head, Report, Rows, decode_row
+from truegate.core.rules import RULES
 from truegate.engine.budget import spend_of
 from truegate.engine.concluding import KILLED, conclude
 from truegate.engine.job import holding
@@ -140,7 +143,9 @@ def _parts(path: Path, others: dict[str, msgspec.Raw]) -> Iterator[bytes]:
 def _verify(report: Report, name: str) -> None:
     """The digest shows an edit. The recount shows one that was given a new digest, unless whole."""
     try:
-        digest, found = _recount(report, report.rows.encoded())
+        check = _follows_from if report.rules == RULES else _counts_match
+        digest = ReportDigest()
+        follows = check(report, _digested(report.rows.encoded(), digest))
         matches = digest.finish(report._encoded_head) == report.digest
     except (msgspec.DecodeError, ValueError, ArithmeticError, RecursionError) as error:
         raise Refused(
@@ -148,20 +153,40 @@ def _verify(report: Report, name: str) -> None:
         ) from None
     if not matches:
         raise Refused(f"{name} does not match its digest: it was changed after it was written.")
-    summary, settled = found.summary, report.status == "settled"
-    whole = summary.rows == report.plan.selection.rows
-    explained = settled == bool(summary.skipped) == bool(found.settlement)
-    if not (whole and explained and _claims(found) == _claims(report)):
+    if not (follows and report.summary.rows == report.plan.selection.rows):
         raise Refused(f"{name}: its summary or verdict does not follow from its rows.")
 
 
-def _recount(head: Head, rows: Iterable[bytes]) -> tuple[ReportDigest, Head]:
-    digest, reckoning = ReportDigest(), Reckoning(head.plan, settled=head.status == "settled")
+def _digested(rows: Iterable[bytes], digest: ReportDigest) -> Iterator[Row]:
     for encoded in rows:
         digest.add(encoded)
-        reckoning.add(decode_row(encoded))
+        yield decode_row(encoded)
+
+
+def _counts_match(head: Head, rows: Iterable[Row]) -> bool:
+    """All that can be asked of a report that other rules decided."""
+    summary = head.summary
+    return Counter(row.status for row in rows) == Counter(
+        {
+            "pass": summary.passed,
+            "fail": summary.failed,
+            "indeterminate": summary.indeterminate,
+            "ungraded": summary.ungraded,
+            "skipped": summary.skipped,
+        }
+    )
+
+
+def _follows_from(head: Head, rows: Iterable[Row]) -> bool:
+    """Whether deciding the rows again gives what the report claims."""
+    settled = head.status == "settled"
+    reckoning = Reckoning(head.plan, settled=settled)
+    for row in rows:
+        reckoning.add(row)
     stopped = head.reasons[0] if head.status == "stopped" and head.reasons else None
-    return digest, reckoning.decided(structs.replace(head, summary=reckoning.summary()), stopped)
+    found = reckoning.decided(structs.replace(head, summary=reckoning.summary()), stopped)
+    explained = settled == bool(found.summary.skipped) == bool(found.settlement)
+    return explained and _claims(found) == _claims(head)
 
 
 def _claims(head: Head) -> tuple[object, ...]:

@@ -10,6 +10,7 @@ from truegate.core.errors import Refused
 from truegate.core.files import check_size, digest_file
 from truegate.core.release import GATE_FILE, GATE_FORMAT, GateReport, LaneResult, Release, lane_file
 from truegate.core.report import Report
+from truegate.core.rules import RULES
 from truegate.engine.reports import load_report
 from truegate.evidence import bundle
 from truegate.evidence.bundle import ENVELOPE
@@ -99,25 +100,29 @@ def _gate(folder: Path) -> GateReport:
 
 
 def _recompute(release: Release) -> None:
-    """Loading a report has recomputed its own verdict from its rows."""
+    """Loading a report has checked it against its rows. Other rules' verdicts are kept."""
     gate, labels = release.gate, release_labels(release.reports)
     if why := bundle.why_not_evidence(labels):
         raise ValueError(why)
     for name, lane in gate.lanes.items():
-        if not _follows(lane, release.reports.get(name)):
+        if not _follows(lane, release.reports.get(name), gate.rules):
             raise ValueError(
                 f"what {GATE_FILE} says of the lane {name} does not follow from its rows"
             )
     verdict, _ = decide_release(
         gate.lanes, gate.checks, gate.artifacts, labels, require_live=gate.require_live
     )
-    if (verdict, labels) != (gate.verdict, gate.labels):
+    if labels != gate.labels or (gate.rules == RULES and verdict != gate.verdict):
         raise ValueError(f"the verdict in {GATE_FILE} does not follow from its lanes and checks")
 
 
-def _follows(lane: LaneResult, report: Report | None) -> bool:
+def _follows(lane: LaneResult, report: Report | None, rules: int) -> bool:
     if report is None:
         return lane.verdict == "blocked"
     found = lane_result(report, lane.suite, critical=lane.critical, optional=lane.optional)
+    if report.rules != rules:
+        return False
+    if rules != RULES:
+        found = structs.replace(found, verdict=lane.verdict)
     # A later version may word the reasons differently.
     return structs.replace(found, reasons=lane.reasons) == lane

@@ -78,6 +78,7 @@ class Baseline:
             suite=report.plan.suite,
             created_at=report.created_at,
             labels=report.labels,
+            rules=report.plan.provenance.rules,
             cases=report.summary.cases,
             accuracy=report.summary.accuracy,
             cost_usd_per_row=cost_per_row(report.summary, report.spend),

@@ -76,3 +76,17 @@ def _caveats(found: Comparison, won: int, lost: int) -> Iterator[str]:
         yield f"This leaves out {counted(missing, 'case')} that the second run lacks."
     if found.skipped:
         yield f"Stopping early left {counted(found.skipped, 'case')} unpaired."
+    if note := other_rules(found):
+        yield note
+
+
+def other_rules(found: Comparison) -> str | None:
+    """What to say of two runs that different versions of the rules graded."""
+    older, newer = sorted((found.first, found.second), key=lambda side: side.rules)
+    if older.rules == newer.rules:
+        return None
+    return (
+        f"The runs were graded under different versions of the rules ({older.rules} and "
+        f"{newer.rules}), which may explain a difference. To grade both alike: "
+        f"truegate regrade {older.run_id}"
+    )

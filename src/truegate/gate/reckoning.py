@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
-from truegate.core.comparison import Side
+from truegate.core.comparison import Comparison
 from truegate.core.plan import Plan
 from truegate.core.records import Row
 from truegate.core.report import Head, Reason, Spend, Summary
 from truegate.core.stopping import Settlement
 from truegate.core.text import counted
 from truegate.gate.confusion import Labelling
+from truegate.gate.findings import other_rules
 from truegate.gate.pairing import Pairing
 from truegate.gate.stopping import StoppingRule
 from truegate.gate.summary import Tally
@@ -55,7 +56,7 @@ class Reckoning:
         if self._pairing and plan.baseline:
             comparison = self._pairing.comparison(plan.baseline, head)
         verdict, reasons = decide(plan.gate, summary, head.labels, stopped, comparison, settlement)
-        reasons += _disclosures(comparison.first) if comparison else ()
+        reasons += _disclosures(comparison) if comparison else ()
         if settlement and plan.stop_early:
             reasons.append(_saving(settlement, summary, plan.stop_early.error_rate))
         reasons += head.reasons
@@ -71,8 +72,11 @@ class Reckoning:
         return structs.replace(rule.settlement, calls_saved=max(planned.calls - made, 0))
 
 
-def _disclosures(baseline: Side) -> Iterator[Reason]:
-    """What makes a baseline easier to match than it looks. Neither blocks."""
+def _disclosures(comparison: Comparison) -> Iterator[Reason]:
+    """What a reader must know of the baseline. None of it blocks."""
+    baseline = comparison.first
+    if note := other_rules(comparison):
+        yield Reason("baseline_rules", note)
     if "recorded" in baseline.labels:
         message = f"The baseline, run {baseline.run_id}, is of recorded answers, not live ones."
         yield Reason("baseline_recorded", message)

@@ -117,7 +117,7 @@ def provenance(report: Report) -> Facts:
         "Generation": pins.generation,
         "Suite digest": pins.suite_digest,
         "Report digest": report.digest,
-        "Truegate": pins.truegate,
+        "Truegate": f"{pins.truegate}, rules {pins.rules} {pins.truegate_digest or ''}",
         "Limits": " ".join(pins.limits),
     }
     return ((label, excerpt(value, 1000)) for label, value in found.items() if value)
