@@ -60,6 +60,10 @@ with open(sys.argv[1], encoding="utf-8") as stream:
     print(f"verdict={json.load(stream)['verdict']}")
 PYTHON
 fi
+if [[ $code == 0 && ! -f $results/report.json ]]; then
+  echo "::error::Truegate ended without a verdict."
+  code=1
+fi
 if [[ -e $results/$kept && ($code == 0 || $INPUT_NEW_BASELINE == true) ]]; then
   rm -rf "$baseline"
   mkdir "$baseline"

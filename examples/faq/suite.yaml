@@ -1,6 +1,6 @@
 name: faq
 dataset: cases.jsonl
-target: {type: python, function: "faq_bot:answer"}
+target: {type: python, function: "faq_bot:answer", paid: false}
 graders:
   - type: contains          # each case's `expected`
     ignore_case: true

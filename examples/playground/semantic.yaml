@@ -9,6 +9,7 @@ target:
   dialect: playground
   cookie: {name: playground_session, secret_env: PLAYGROUND_SECRET}
   max_per_hour: 30
+  declares: {model: scripted}   # with app.py --model NAME, declare that name
 concurrency: 2
 graders:
   - type: transport

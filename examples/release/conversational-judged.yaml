@@ -1,7 +1,7 @@
 # The same conversations, graded on meaning. Each case is one paid call to the judge.
 name: conversational_judged
 dataset: cases/conversations.yaml
-target: {type: python, function: "agent:answer"}
+target: {type: python, function: "agent:answer", paid: false}
 graders:
   - type: judge
     model: {type: openai, model: gpt-4.1-2025-04-14, price: {input: 2, output: 8}}

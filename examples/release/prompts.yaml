@@ -1,6 +1,6 @@
 name: prompt_regression
 dataset: cases/prompts.yaml
-target: {type: recorded, field: recorded}   # live: {type: python, function: "agent:answer"}
+target: {type: recorded, field: recorded}   # live: {type: python, function: "agent:answer", paid: false}
 graders:
   - type: text
     field: checks                 # each case's own, added to these

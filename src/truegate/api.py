@@ -21,6 +21,7 @@ from truegate.engine.resuming import plan_resume
 from truegate.engine.suite import Source
 from truegate.queue.crews import hiring
 from truegate.usercode.calling import Threads
+from truegate.usercode.exits import no_false_exit
 
 T = TypeVar("T")
 
@@ -91,10 +92,14 @@ def blocking(start: Callable[[], Awaitable[T]]) -> T:
         running.set_result(asyncio.current_task())
         return await start()
 
+    def to_the_end() -> T:
+        with no_false_exit():
+            return asyncio.run(main())
+
     if not _loop_is_running():
-        return asyncio.run(main())
+        return to_the_end()
     with ThreadPoolExecutor(1) as thread:
-        result = thread.submit(contextvars.copy_context().run, lambda: asyncio.run(main()))
+        result = thread.submit(contextvars.copy_context().run, to_the_end)
         try:
             return result.result()
         except KeyboardInterrupt:

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
@@ -16,7 +17,10 @@ import truegate
 if TYPE_CHECKING:
     from truegate.engine.suite import Source
 
-_HAS_TARGET = re.compile(rb"""^(\xef\xbb\xbf)?target\s*:|["']target["']\s*:""", re.M)
+_KEYS = ("target", "graders", "cases", "dataset")
+_KEY = re.compile(rf"""\b({"|".join(_KEYS)})["']?\s*:""".encode())
+_TARGETS = ("python", "command", "recorded", "openai", "anthropic", "http", "sse", "policy")
+_BEGAN = pytest.StashKey[float]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -38,6 +42,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    config.stash[_BEGAN] = time.time()
     config.addinivalue_line("markers", "truegate: the test is a Truegate suite")
 
 
@@ -46,35 +51,51 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Fil
         return None
     patterns = parent.config.getini("truegate_suites")
     wanted = parent.session.isinitpath(file_path) or any(map(file_path.match, patterns))
-    # Other plugins have YAML tests too.
-    if wanted and _HAS_TARGET.search(file_path.read_bytes()):
+    if wanted and _is_a_suite(file_path):
         return SuiteFile.from_parent(parent, path=file_path)
     return None
+
+
+def _is_a_suite(path: Path) -> bool:
+    """Other plugins have YAML tests too. A suite with a mistake in it is collected, to fail."""
+    from truegate.core.files import read_yaml
+
+    try:
+        data = read_yaml(path)[0]
+    except truegate.Refused:
+        keys = {it.decode() for it in _KEY.findall(path.read_bytes())}
+        return "target" in keys and len(keys) > 1
+    if not isinstance(data, dict) or not (found := data.keys() & set(_KEYS)):
+        return False
+    has_parts = any(isinstance(it, dict) and it.get("type") in _TARGETS for it in data.values())
+    return has_parts or "graders" in found or ("target" in found and len(found) > 1)
 
 
 def pytest_pycollect_makeitem(collector: Any, name: str, obj: object) -> pytest.Item | None:
     suites = sys.modules.get("truegate.engine.suite")
     if suites and isinstance(obj, suites.Suite) and collector.funcnamefilter(name):
-        return SuiteItem.from_parent(collector, name=name, suite=obj)
+        return _item(collector, name, obj)
     return None
 
 
 class SuiteFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
-        yield SuiteItem.from_parent(self, name=self.path.stem, suite=self.path)
+        yield _item(self, self.path.stem, self.path)
 
 
-class SuiteItem(pytest.Item):
-    def __init__(self, *, suite: "Source", **node: Any) -> None:
-        super().__init__(**node)
-        self.suite = suite
-        self.add_marker("truegate")
+class SuiteItem(pytest.Function):
+    """A test function, so that fixtures apply to it as to any other."""
 
-    def runtest(self) -> None:
-        with _without_traceback():
-            blocked = []
-            for report in truegate.run_matrix(self.suite, **_options(self.config, self.suite, {})):
-                self.user_properties += [
+    def reportinfo(self) -> tuple[os.PathLike[str], int, str]:
+        return self.path, 0, self.name
+
+
+def _item(parent: pytest.Collector, name: str, suite: "Source") -> SuiteItem:
+    def test(request: pytest.FixtureRequest) -> None:
+        blocked = []
+        with _as_a_test(request.config):
+            for report in truegate.run_matrix(suite, **_options(request.config, suite, {})):
+                request.node.user_properties += [
                     ("truegate_run", report.run_id),
                     ("verdict", report.verdict),
                 ]
@@ -85,8 +106,9 @@ class SuiteItem(pytest.Item):
         if blocked:
             pytest.fail("\n\n".join(blocked), pytrace=False)
 
-    def reportinfo(self) -> tuple[os.PathLike[str], int, str]:
-        return self.path, 0, self.name
+    item = SuiteItem.from_parent(parent, name=name, callobj=test)
+    item.add_marker("truegate")
+    return item
 
 
 @pytest.fixture
@@ -97,7 +119,7 @@ def truegate_run(pytestconfig: pytest.Config) -> Callable[..., "truegate.Report"
 
 def _run(config: pytest.Config, suite: "Source", **options: Any) -> "truegate.Report":
     __tracebackhide__ = True
-    with _without_traceback():
+    with _as_a_test(config):
         return truegate.run(suite, **_options(config, suite, options))
 
 
@@ -119,9 +141,15 @@ def _options(config: pytest.Config, suite: "Source", given: dict[str, Any]) -> d
 
 
 @contextmanager
-def _without_traceback() -> Iterator[None]:
+def _as_a_test(config: pytest.Config) -> Iterator[None]:
+    """The user's modules stay as fixtures have patched them, and a refusal fails the test."""
+    from truegate.usercode.importing import tests_began
+
     __tracebackhide__ = True
+    token = tests_began.set(config.stash[_BEGAN])
     try:
         yield
     except truegate.TruegateError as error:
         raise pytest.fail.Exception(str(error), pytrace=False) from None
+    finally:
+        tests_began.reset(token)

@@ -1,12 +1,12 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from truegate.graders.words import tokens
 
 import truegate
 from truegate import Outcome, Refused, Suite
 from truegate.graders.similarity import Similarity
 from truegate.graders.text_checks import Checker, TextChecks
-from truegate.graders.words import tokens
 
 
 def score(kind, output, expected=None, record=None, **settings):

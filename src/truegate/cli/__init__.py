@@ -30,7 +30,7 @@ from truegate.cli import (
     worker,
 )
 from truegate.core.errors import TruegateError
-from truegate.core.text import visible
+from truegate.core.text import for_a_log
 
 
 class _Truegate(click.Group):
@@ -41,7 +41,7 @@ class _Truegate(click.Group):
         try:
             return super().invoke(ctx)
         except TruegateError as error:
-            click.echo(visible(str(error)), err=True)
+            click.echo(for_a_log(str(error)), err=True)
             ctx.exit(error.exit_code)
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)

@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 @click.command("gate")
 @click.argument("release")
 @click.option("--runner", metavar="MODULE:NAME", help="Call this in place of recorded answers.")
-@click.option("--runner-paid", is_flag=True, help="Count each call of the runner as paid.")
+@click.option(
+    "--runner-paid/--runner-free", default=None, help="Whether each call of the runner is paid."
+)
 @click.option("--require-live", is_flag=True, help="Block if a lane is on recorded answers.")
 @click.option(
     "--seed-failure",

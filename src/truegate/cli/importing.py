@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from truegate.cli import flags
-from truegate.core.text import command_line, visible
+from truegate.core.text import command_line, for_a_log
 
 
 @click.group("import")
@@ -34,5 +34,5 @@ def promptfoo(config: Path, into: Path) -> None:
         lines += ["", heading, *(f"  - {item}" for item in items)] if items else []
     if found.suites:
         lines += ["", f"Next: {command_line('truegate', 'run', '--dry-run', found.suites[0])}"]
-    click.echo(visible("\n".join(lines)))
+    click.echo(for_a_log("\n".join(lines)))
     sys.exit(int(bool(found.lost)))

@@ -30,7 +30,7 @@ def command() -> None:
 @flags.store
 def open_(store: str | None, **given: Any) -> None:
     """Open a round, or reopen one that a quarantine closed."""
-    from truegate.core.text import visible
+    from truegate.core.text import for_a_log
     from truegate.engine.options import read_options
     from truegate.engine.rounds import Budget, open_round
     from truegate.render.listings import print_round
@@ -39,7 +39,7 @@ def open_(store: str | None, **given: Any) -> None:
 
     budget = read_options(Budget, given)
     account, action = open_round(Store.open(store), budget)
-    click.echo(visible(f"Round {budget.id} is {action}.\n"))
+    click.echo(for_a_log(f"Round {budget.id} is {action}.\n"))
     print_round(console(), account)
 
 

@@ -58,10 +58,10 @@ def command(
 def _preflight(suite: str, options: "RunOptions") -> int:
     import asyncio
 
-    from truegate.core.text import visible
+    from truegate.core.text import for_a_log
     from truegate.engine.preflight import preflight
 
     probes = asyncio.run(preflight(suite, options))
     for probe in probes:
-        click.echo(visible(f"{'ok    ' if probe.ok else 'FAILED'}  {probe.message}"))
+        click.echo(for_a_log(f"{'ok    ' if probe.ok else 'FAILED'}  {probe.message}"))
     return int(not all(probe.ok for probe in probes))

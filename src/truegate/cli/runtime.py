@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from truegate.engine.halt import GRACE_SECONDS
 from truegate.usercode.calling import Threads
+from truegate.usercode.exits import hold_exits, no_false_exit
 
 T = TypeVar("T")
 
@@ -17,6 +18,8 @@ T = TypeVar("T")
 def run_to_end(main: Coroutine[Any, Any, T], *, user_code: bool) -> T:
     """Run on uvloop, unless `user_code` runs too: some libraries patch the stock loop."""
     factory = None
+    if user_code:
+        hold_exits()  # To the last, since it may have left a thread or an `atexit` function.
     if not user_code and sys.platform != "win32":
         import uvloop
 
@@ -26,7 +29,7 @@ def run_to_end(main: Coroutine[Any, Any, T], *, user_code: bool) -> T:
     thresholds = gc.get_threshold()
     gc.set_threshold(20_000)
     try:
-        with asyncio.Runner(loop_factory=factory) as runner:
+        with no_false_exit(), asyncio.Runner(loop_factory=factory) as runner:
             runner.get_loop().set_default_executor(Threads())
             return runner.run(main)
     finally:

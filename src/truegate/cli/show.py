@@ -21,12 +21,12 @@ def command(
     RUN is a run id, a report file, or `last` (the default).
     """
     from truegate.cli.leg import print_next_step
-    from truegate.engine.reports import load_report
+    from truegate.engine.reports import inputs_of, load_report
     from truegate.render import flips, formats, listings, screen, terminal
 
-    for path in outputs:
-        formats.check_output(path)
     report = load_report(run, store=store)
+    for path in outputs:
+        formats.check_output(path, inputs=inputs_of(report, store))
     for path in outputs:
         formats.save_report(report, path)
     out = terminal.console()

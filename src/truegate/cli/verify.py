@@ -5,8 +5,9 @@ from pathlib import Path
 import click
 
 from truegate.cli import flags
-from truegate.core.errors import Refused
-from truegate.core.text import counted, visible
+from truegate.core.errors import Refused, TruegateError
+from truegate.core.release import Release
+from truegate.core.text import counted, for_a_log
 
 
 @click.command("verify")
@@ -26,17 +27,24 @@ from truegate.core.text import counted, visible
 def command(path: str, key: Path | None, artifacts: tuple[Path, ...], store: str | None) -> None:
     """Check that a report or a bundle is as it was written.
 
-    Checks digests and any signature, and recomputes each verdict from the rows. Exit 0 says that
-    it is whole, not that it passed. PATH is a bundle's folder, a report file or a run id.
+    Checks digests and any signature, and recomputes each verdict from the rows. A whole bundle
+    of a blocked gate exits 1. PATH is a bundle's folder, a report file or a run id.
     """
     if os.path.isdir(path):  # noqa: PTH112 (never raises)
-        lines = list(_bundle(Path(path), key, artifacts))
+        from truegate.evidence.keys import read_public_key
+        from truegate.evidence.verifying import verify_bundle
+
+        release, key_id = verify_bundle(Path(path), read_public_key(key) if key else None)
+        lines = list(_bundle(release, key_id, key, artifacts))
+        blocked = release.gate.verdict == "blocked"
     elif key or artifacts:
         raise Refused(f"{path} is not a folder. Only a bundle has a signature and artifacts.")
     else:
-        lines = list(_report(path, store))
+        lines, blocked = list(_report(path, store)), False
     for line in lines:
-        click.echo(visible(line))
+        click.echo(for_a_log(line))
+    if blocked:
+        raise TruegateError("The bundle is whole, and its gate is blocked. Do not ship it.")
 
 
 def _report(path: str, store: str | None) -> Iterator[str]:
@@ -48,11 +56,11 @@ def _report(path: str, store: str | None) -> Iterator[str]:
     yield report.digest
 
 
-def _bundle(folder: Path, key: Path | None, artifacts: Sequence[Path]) -> Iterator[str]:
-    from truegate.evidence.keys import read_public_key
-    from truegate.evidence.verifying import artifact_name, verify_bundle
+def _bundle(
+    release: Release, key_id: str | None, key: Path | None, artifacts: Sequence[Path]
+) -> Iterator[str]:
+    from truegate.evidence.verifying import artifact_name
 
-    release, key_id = verify_bundle(folder, read_public_key(key) if key else None)
     gate, rows = release.gate, sum(len(report.rows) for report in release.reports.values())
     counts = f"{counted(len(gate.lanes), 'lane')}, {counted(rows, 'row')}"
     yield f"Verified: {gate.release}, {counts}, verdict {gate.verdict}."

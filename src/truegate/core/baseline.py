@@ -1,8 +1,8 @@
 """What a run keeps of its baseline, so that it resumes and verifies without it."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from truegate.core.comparison import Unpaired
+from truegate.core.comparison import Edit, Unpaired
 from truegate.core.rules import FIRST_RULES
 
 
@@ -18,7 +18,11 @@ class Prior(Struct, frozen=True, omit_defaults=True, gc=False):
 
 class BaselinePin(Struct, frozen=True, kw_only=True):
     """The baseline as a whole. `missing` are its cases that the run lacks, and `missing_priors`
-    counts them by how they did. Each case that the run has brings its own Prior."""
+    counts them by how they did. Each case that the run has brings its own Prior.
+
+    `edits` are those of the first cases that changed. It `covers_all` if it has a result for each
+    case of the run. Inputs that were hidden under different keys are not `inputs_compared`.
+    """
 
     run_id: str
     digest: str
@@ -33,3 +37,6 @@ class BaselinePin(Struct, frozen=True, kw_only=True):
     latency_p95_ms: float | None
     missing: Unpaired
     missing_priors: list[tuple[Prior, int]]
+    edits: list[Edit] = field(default_factory=list)
+    covers_all: bool = True
+    inputs_compared: bool = True

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from truegate.core.notebook import in_a_notebook
 from truegate.core.rules import FIRST_RULES
@@ -46,6 +46,15 @@ class Unpaired(Struct, frozen=True):
     ids: list[str]
 
 
+class Edit(Struct, frozen=True):
+    """A value of a case that differs between the runs, cut to the part that changed."""
+
+    case_id: str
+    field: str
+    before: str
+    after: str
+
+
 class CategoryChange(Struct, frozen=True, kw_only=True):
     """`first` and `second` are rates. `finding` follows `holm_p_value`; `interval` stands alone."""
 
@@ -72,12 +81,14 @@ class Gated(Struct, frozen=True, kw_only=True):
     """What `max_drop` and `max_regressions` judge: every case of the first run.
 
     One that the second run lacks has failed there. One that has changed can lose but not gain.
+    `unexcused` are the cases that did not pass, and have no result in the first run to be held to.
     """
 
     cases: int
     regressed: int
     difference: float
     interval: tuple[float, float]
+    unexcused: Unpaired = field(default_factory=lambda: Unpaired(0, []))
 
 
 class Comparison(Struct, frozen=True, kw_only=True):
@@ -110,6 +121,8 @@ class Comparison(Struct, frozen=True, kw_only=True):
     skipped: int
     regressed_cases: list[Flip]
     improved_cases: list[Flip]
+    edits: list[Edit] = field(default_factory=list)
+    inputs_compared: bool = True
 
     def _repr_html_(self) -> str:
         return in_a_notebook(self)

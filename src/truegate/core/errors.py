@@ -8,6 +8,7 @@ TruegateError           what a user sees: where, what, and what to do
 Stop                    internal: unwinds the loop; the run can be resumed
 └── Drift               internal: becomes Quarantined
 Fault                   internal: one call failed; its row is indeterminate
+CannotTell              internal: a grader has no ground to pass or fail an answer
 """
 
 from collections.abc import Iterable
@@ -79,6 +80,10 @@ class Fault(Exception):
     @classmethod
     def too_large(cls, limit: int) -> "Fault":
         return cls(f"the reply is over {limit:,} bytes. Raise `max_reply_bytes` for it.", "reply")
+
+
+class CannotTell(Exception):
+    """An answer cannot be graded as it is. The message is the reason of an indeterminate score."""
 
 
 def suggest(word: str, choices: Iterable[str], most: int = 24) -> str:

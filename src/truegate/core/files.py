@@ -2,10 +2,12 @@
 
 import hashlib
 import io
+import json
 import os
+import re
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, TextIO
 
@@ -57,25 +59,36 @@ def _unreadable(path: File, error: Exception) -> Refused:
 
 
 @contextmanager
-def open_text(path: File, encoding: str = "utf-8-sig", remedy: str = "") -> Iterator[TextIO]:
-    """Open text with its line ends untouched. Failures to read or decode it become Refused."""
+def open_text(path: File, encoding: str | None = None, remedy: str = "") -> Iterator[TextIO]:
+    """Open text with its line ends untouched. Failures to read or decode it become Refused.
+
+    It is UTF-8, unless its first bytes or the `encoding` say otherwise.
+    """
     try:
-        with io.TextIOWrapper(open_bytes(path), encoding, newline="") as stream:
-            yield stream
+        with open_bytes(path) as raw:
+            encoding = encoding or json.detect_encoding(raw.read(4))
+            raw.seek(0)
+            with io.TextIOWrapper(raw, encoding, newline="") as stream:
+                yield stream
     except OSError as error:
         raise _unreadable(path, error) from None
-    except UnicodeError as error:
-        name = "UTF-8" if encoding == "utf-8-sig" else encoding
-        near = ""
-        if isinstance(error, UnicodeDecodeError):
-            near = f" near {repr(error.object[max(error.start - 24, 0) : error.end + 8])[1:]}"
-        raise Refused(f"{shown(path)}: not {name} text{near}. Save it as UTF-8{remedy}.") from None
+    except UnicodeError:
+        # Only the line is named, since the file may hold a secret.
+        name = (encoding or "").removesuffix("-sig").replace("utf", "UTF")
+        place = f"{shown(path)}:{_undecodable_line(path, encoding)}"
+        raise Refused(f"{place}: not {name} text. Save it as UTF-8{remedy}.") from None
 
 
-def read_yaml(path: Path) -> tuple[Json, Origin]:
+def _undecodable_line(path: File, encoding: str | None) -> int:
+    with suppress(UnicodeError), io.TextIOWrapper(open_bytes(path), encoding, "replace") as stream:
+        return next((number for number, line in enumerate(stream, 1) if "\ufffd" in line), 1)
+    return 1
+
+
+def read_yaml(path: Path, *, spelling: bool = False) -> tuple[Json, Origin]:
     check_size(path, MAX_YAML_BYTES)
     with open_text(path) as stream:
-        return parse_yaml(stream.read(), shown(path))
+        return parse_yaml(stream.read(), shown(path), spelling=spelling)
 
 
 def digest_file(path: Path) -> str:
@@ -84,6 +97,12 @@ def digest_file(path: Path) -> str:
             return f"sha256:{hashlib.file_digest(stream, 'sha256').hexdigest()}"
     except OSError as error:
         raise _unreadable(path, error) from None
+
+
+def is_our_output(start: bytes) -> bool:
+    """Every file that Truegate writes names its format near its start."""
+    mark = rb'(\{\s*"format":\s*"|[^{]{0,200}?<!-- |\xef\xbb\xbf[a-z_,]+,)truegate-[a-z]+/\d'
+    return re.match(mark, start) is not None
 
 
 # In the name of every file that `replacing` has not finished.
@@ -103,6 +122,17 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def ignore_in_git(folder: Path, names: Iterable[str]) -> None:
+    """Add to the folder's `.gitignore` each of these files that it does not name yet."""
+    file = folder / ".gitignore"
+    there = file.read_bytes() if file.exists() else b""
+    wanted = (b"/" + re.sub(rb"[*?\[\\ ]", rb"\\\g<0>", os.fsencode(name)) for name in names)
+    known = there.splitlines()
+    if b"*" not in known and (lines := [line for line in wanted if line not in known]):
+        with file.open("ab") as stream:
+            stream.write(b"\n" * (there[-1:] not in b"\n") + b"\n".join(lines) + b"\n")
 
 
 def find_program(name: str, folder: Path) -> str | None:

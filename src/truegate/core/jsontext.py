@@ -3,19 +3,30 @@
 import json
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import msgspec
+
+from truegate.core.spelling import Spelt, bare, spelt
 
 Json = Any
 MAX_DEPTH = 100
 _MOST_BITS = 14_000
 
-encode = msgspec.json.Encoder().encode
-encode_into = msgspec.json.Encoder().encode_into
-encode_sorted = msgspec.json.Encoder(order="sorted").encode
+MISSING: Any = msgspec.UNSET
+
+encode = msgspec.json.Encoder(enc_hook=bare).encode
+encode_sorted = msgspec.json.Encoder(enc_hook=bare, order="sorted").encode
 _decode = msgspec.json.Decoder().decode
+
+
+def _spelt_float(text: str) -> float | None:
+    return spelt(number, text) if math.isfinite(number := float(text)) else None
+
+
+_decode_record = msgspec.json.Decoder(float_hook=_spelt_float).decode
 
 
 class TooDeep(ValueError):
@@ -28,11 +39,16 @@ def indented(value: object) -> bytes:
     return msgspec.json.format(encode(value)) + b"\n"
 
 
-def decode(data: str | bytes, *, strict: bool = False) -> Json:
-    """Parse JSON into plain values, or raise ValueError."""
+def builtins(settings: object) -> Json:
+    """A record, and the records in it, as mappings."""
+    return msgspec.to_builtins(settings, enc_hook=bare)
+
+
+def decode(data: str | bytes, *, strict: bool = False, spelling: bool = False) -> Json:
+    """Parse JSON into plain values, or raise ValueError. With `spelling`, numbers keep theirs."""
     try:
         try:
-            value = _decode(data)
+            value = _decode_record(data) if spelling else _decode(data)
         except msgspec.DecodeError as error:
             if strict:
                 raise ValueError(str(error)) from None
@@ -46,7 +62,9 @@ def decode(data: str | bytes, *, strict: bool = False) -> Json:
         containers = data.count("[") + data.count("{")
     else:
         containers = data.count(b"[") + data.count(b"{")
-    return plain(value) if containers > MAX_DEPTH else value
+    if containers > MAX_DEPTH:
+        plain(value)  # Which checks the depth.
+    return value
 
 
 def plain(value: object, depth: int = MAX_DEPTH) -> Json:
@@ -62,6 +80,11 @@ def plain(value: object, depth: int = MAX_DEPTH) -> Json:
         return value
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
+    if isinstance(value, Spelt):
+        return bare(value)
+    if isinstance(value, bytes | bytearray):
+        with suppress(UnicodeDecodeError):  # As base64, text would pass every check for a leak.
+            return value.decode()
     if depth <= 0:
         raise TooDeep
     if isinstance(value, Mapping):
@@ -75,6 +98,8 @@ def plain(value: object, depth: int = MAX_DEPTH) -> Json:
 
 
 def _exported(value: object) -> object:
+    if isinstance(value, Spelt):
+        return bare(value)
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     for method in ("model_dump", "tolist"):  # pydantic, NumPy
@@ -90,39 +115,24 @@ def well_formed(text: str) -> str:
 
 
 def as_text(value: Json) -> str:
-    """Text as it is; anything else as JSON."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-MISSING: Any = msgspec.UNSET
-
-
-def lookup(value: Json, path: str) -> Json:
-    """The value at a dotted path, or MISSING. `.` is the whole value.
-
-    A key that itself holds dots wins over nesting. Case matters only where two keys differ in it.
-    """
-    if isinstance(value, dict) and path in value:
-        return value[path]
-    if path == ".":
+    """Text as it is, a number as its file spelt it, and anything else as JSON."""
+    if isinstance(value, str):
         return value
-    if isinstance(value, list):
-        head, _, rest = path.partition(".")
-        if not head.isdecimal() or int(head) >= len(value):
-            return MISSING
-        return lookup(value[int(head)], rest or ".")
-    if not isinstance(value, dict):
-        return MISSING
-    head, _, rest = path.partition(".")
-    if head in value and (found := lookup(value[head], rest)) is not MISSING:
-        return found
-    wanted = path.casefold()
-    for key, item in value.items():
-        name = key.casefold()
-        if name == wanted:
-            return item
-        if wanted.startswith(name + "."):
-            found = lookup(item, path[len(key) + 1 :])
-            if found is not MISSING:
-                return found
-    return MISSING
+    return value.text if isinstance(value, Spelt) else json.dumps(value, ensure_ascii=False)
+
+
+def leaves(value: Json) -> Iterator[Json]:
+    """Each text, number and truth value in JSON data, at any depth."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
+    elif value is not None:
+        yield value
+
+
+def unpacked(value: Json) -> Json:
+    """The list or mapping that a text holds as JSON, or else the value as it is."""
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        with suppress(ValueError):
+            return decode(value, spelling=True)
+    return value

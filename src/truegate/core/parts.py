@@ -48,13 +48,15 @@ class Meter(Protocol):
 class Workspace(Struct, frozen=True):
     """Where a suite's paths and functions are found, and its own template variables.
 
-    On a worker, `copies` stand in for the data files of the machine that planned the run.
+    On a worker, `copies` stand in for the data files of the machine that planned the run. With
+    `transcripts`, the answer to any input may bring a conversation of its own.
     """
 
     folder: Path
     functions: Mapping[str, Callable[..., Any]] = {}
     variables: Mapping[str, Json] = {}
     copies: Mapping[str, Path] = {}
+    transcripts: bool = True
 
     def data_file(self, name: str) -> Path:
         return self.copies.get(name) or self.folder / name
@@ -97,7 +99,9 @@ class Needs(Struct, frozen=True, kw_only=True):
 
     `charges` checks a case and lists the paid calls that it can take; `conclude` runs after the
     last case. `files` and `pins` (other values that decide its behaviour) are hashed into the plan.
+    So are `further_files` and `further_pins`, which the first version of the rules left out.
     `data` names the YAML files that a target reads through `data_file`, for workers to be sent.
+    `reads` are the other keys of a case's record that a target's templates use.
     """
 
     charges: Callable[[Case], Sequence[Charge]] = no_charges
@@ -105,6 +109,9 @@ class Needs(Struct, frozen=True, kw_only=True):
     files: Sequence[Path] = ()
     data: Sequence[str] = ()
     pins: dict[str, Json] = field(default_factory=dict)
+    further_files: Sequence[Path] = ()
+    further_pins: dict[str, Json] = field(default_factory=dict)
+    reads: Sequence[str] = ()
     destination: str | None = None
     model: ModelPin | None = None
     throttle: Throttle | None = None
@@ -114,7 +121,8 @@ class Needs(Struct, frozen=True, kw_only=True):
 class Payable(Settings, frozen=True, kw_only=True):
     """Settings of anything that can cost money."""
 
-    paid: bool = False
+    # None where nobody has said, and Truegate cannot know.
+    paid: bool | None = False
     max_call_cost: Amount | None = None
 
     def charge(self) -> Charge | None:
@@ -143,10 +151,14 @@ class Target(Payable, tag_field="type", frozen=True, kw_only=True):
     live: ClassVar[bool] = True
     # Its inputs may be secrets, so its rows hold their hashes.
     hides_inputs: ClassVar[bool] = False
+    # Its calls may be sent again.
+    may_retry: ClassVar[bool] = True
 
     declares: Declaration | None = None
     timeout: Seconds | None = None
     max_reply_bytes: Positive = MAX_REPLY_BYTES
+    accept_cut: bool = False
+    finished_reasons: tuple[Name, ...] = ()
 
     def plan(self, workspace: Workspace) -> Needs:
         raise NotImplementedError
@@ -160,7 +172,7 @@ class Target(Payable, tag_field="type", frozen=True, kw_only=True):
 
 
 class Grader(Settings, tag_field="type", frozen=True, kw_only=True):
-    """One check of an answer. The engine applies `negate` and `report_only`."""
+    """One check of an answer. The engine applies `output`, `negate` and `report_only`."""
 
     # Runs no user code, calls nothing and takes linear time, so it cannot lose an answer.
     instant: ClassVar[bool] = False
@@ -170,9 +182,22 @@ class Grader(Settings, tag_field="type", frozen=True, kw_only=True):
     name: str = ""
     negate: bool = False
     report_only: bool = False
+    output: Name | None = None
 
     def default_name(self) -> str:
         return f"{'not-' if self.negate else ''}{self.__struct_config__.tag}"
+
+    def violation(self, case: Case, outcome: Outcome) -> str | None:
+        """Why even a part of a reply fails, whatever the rest would have been."""
+        return None
+
+    def expected_endings(self) -> Sequence[str]:
+        """The terminal reasons that it asks for, which are then no sign of a cut reply."""
+        return ()
+
+    def record_paths(self) -> Sequence[str]:
+        """What it reads of a case's record, beyond the input and `expected`."""
+        return ()
 
     def plan(self, workspace: Workspace) -> Needs:
         raise NotImplementedError

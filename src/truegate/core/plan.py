@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, field, structs
 
 from truegate.core.baseline import BaselinePin
 from truegate.core.jsontext import Json
@@ -10,6 +10,7 @@ from truegate.core.records import Amount, Count
 from truegate.core.rules import FIRST_RULES
 from truegate.core.settings import Settings
 from truegate.core.stopping import StopEarly
+from truegate.core.text import counted, name_of
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Role = Literal["answer", "judge"]
@@ -51,16 +52,33 @@ class Gate(Settings, frozen=True, kw_only=True):
     ] = ()
     require_live: Annotated[bool, Meta(description="Block a run on recorded answers.")] = False
 
+    def __post_init__(self) -> None:
+        structs.force_setattr(self, "critical", tuple(map(name_of, self.critical)))
+
 
 class DatasetPin(Struct, frozen=True, kw_only=True):
+    """`input_key` names the key under which a policy's rows hide their inputs."""
+
     path: str | None
     digest: str
     cases: int
     fields: dict[str, Json]
+    input_key: str | None = None
+
+
+class Stratum(Struct, frozen=True):
+    """So many `cases` have one value of a sample's tag, and so many of them were `drawn`."""
+
+    name: str | None
+    cases: int
+    drawn: int
 
 
 class Selection(Struct, frozen=True, kw_only=True):
-    """Which cases run. `first_ids` is a preview; `digest` covers them all."""
+    """Which cases run. `first_ids` is a preview; `digest` covers them all.
+
+    The suite has `of` enabled cases. A sample is drawn from `strata`, `by` a tag.
+    """
 
     method: str
     cases: int
@@ -70,6 +88,18 @@ class Selection(Struct, frozen=True, kw_only=True):
     categories: dict[str, int]
     first_ids: list[str]
     digest: str
+    of: int | None = None
+    by: str | None = None
+    strata: list[Stratum] = field(default_factory=list)
+
+    def share(self) -> str:
+        return f"{self.cases:,} of {counted(self.of or self.cases, 'case')}"
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether it leaves out cases that not even a sample stands for."""
+        covered = sum(stratum.cases for stratum in self.strata) or self.cases
+        return self.of is not None and covered < self.of
 
     @property
     def repeated(self) -> bool:
@@ -174,3 +204,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     stop_early: StopEarly | None = None
     legs: int = 1
     redone_rows: int = 0
+
+    @property
+    def is_metered(self) -> bool:
+        """False if it calls code of the user's that nobody has said to be paid or free."""
+        return bool(self.parent) or self.target.get("paid", False) is not None

@@ -10,6 +10,7 @@ from truegate.core.baseline import Prior
 from truegate.core.digests import digest_value
 from truegate.core.errors import ErrorKind
 from truegate.core.jsontext import Json, as_text, plain
+from truegate.core.paths import lookup
 
 Count = Annotated[int, Meta(ge=0)]
 Tokens = Annotated[int, Meta(ge=0, le=2**50)]
@@ -21,7 +22,8 @@ RowStatus = Literal["pass", "fail", "indeterminate", "ungraded", "skipped"]
 class Case(Struct, frozen=True, omit_defaults=True):
     """One input, and what is expected of the answer.
 
-    `graders` apply to this case beside the suite's. `source` is the record that it was read from.
+    `graders` apply to this case beside the suite's. `source` is the record that it was read from,
+    which is `tabular` if it is a row of cells. A `numbered` case has only its position for an id.
     """
 
     input: Json
@@ -33,6 +35,12 @@ class Case(Struct, frozen=True, omit_defaults=True):
     graders: Sequence[Any] = ()
     source: dict[str, Json] = field(default_factory=dict)
     repeat: int = 0
+    numbered: bool = False
+    tabular: bool = False
+
+    def tag(self, name: str) -> str | None:
+        """The value of a tag, among which `category` counts."""
+        return self.category if name == "category" else self.tags.get(name)
 
 
 class Usage(Struct, frozen=True):
@@ -48,7 +56,10 @@ class ToolCall(Struct, frozen=True):
 
 
 class Outcome(Struct, frozen=True):
-    """What a target gave back. With an `error`, it is not graded and its row is indeterminate."""
+    """What a target gave back. With an `error`, it is not graded and its row is indeterminate.
+
+    Unless it `reports_calls`, having no `tool_calls` does not show that none was made.
+    """
 
     output: Json = None
     tool_calls: Sequence[ToolCall] = ()
@@ -60,6 +71,7 @@ class Outcome(Struct, frozen=True):
     error_kind: ErrorKind | None = None
     model: str | None = None
     details: dict[str, Json] = field(default_factory=dict)
+    reports_calls: bool = True
 
 
 class Score(Struct, frozen=True):
@@ -73,7 +85,10 @@ class Score(Struct, frozen=True):
 
 
 class Row(Struct, frozen=True, kw_only=True):
-    """One trial of one case. `ungraded` names the graders that never saw its answer."""
+    """One trial of one case. `ungraded` names the graders that never saw its answer.
+
+    `source` holds the other values of the case's record that a template or a grader read.
+    """
 
     case_id: str
     case_hash: str
@@ -95,7 +110,14 @@ class Row(Struct, frozen=True, kw_only=True):
     details: dict[str, Json]
     scores: Sequence[Score]
     ungraded: tuple[str, ...]
+    reports_calls: bool = True
+    numbered: bool | UnsetType = UNSET
+    source: dict[str, Json] | UnsetType = UNSET
+    source_hashes: dict[str, str] | UnsetType = UNSET
     baseline: Prior | UnsetType = UNSET
+
+    def tag(self, name: str) -> str | None:
+        return self.category if name == "category" else self.tags.get(name)
 
     @property
     def outcome(self) -> Outcome:
@@ -105,6 +127,9 @@ class Row(Struct, frozen=True, kw_only=True):
     def problem(self) -> str:
         """Why the row did not pass, in a line."""
         found = [f"{s.grader}: {s.reason or s.status}" for s in self.scores if s.status != "pass"]
+        if self.error and self.status == "fail":
+            failed = [f"{s.grader}: {s.reason}" for s in self.scores if s.status == "fail"]
+            return "; ".join([*failed, self.error])
         missing = f"not graded by {', '.join(self.ungraded)}" if self.ungraded else ""
         return self.error or "; ".join(found) or missing
 
@@ -135,7 +160,8 @@ class Trial(Struct, frozen=True, array_like=True, omit_defaults=True):
     """A case as a run plans it, once for each repeat, with the names of its own graders.
 
     In a regrade it brings its `answer`. If it is `hidden`, its row holds the hash of its input:
-    this one, where it is text.
+    this one, where it is text. `source_hashes` are of the other values of its record that are read.
+    A `masked` one held a secret, so it runs as the dataset has it.
     """
 
     case: Case
@@ -144,6 +170,8 @@ class Trial(Struct, frozen=True, array_like=True, omit_defaults=True):
     hidden: bool | str = False
     answer: Outcome | None = None
     prior: Prior | None = None
+    source_hashes: dict[str, str] | None = None
+    masked: bool = False
 
     def row(
         self,
@@ -152,7 +180,7 @@ class Trial(Struct, frozen=True, array_like=True, omit_defaults=True):
         scores: Sequence[Score] = (),
         ungraded: tuple[str, ...] = (),
     ) -> Row:
-        case, hidden = self.case, self.hidden
+        case, hidden, read = self.case, self.hidden, self.source_hashes
         return Row(
             case_id=case.id,
             case_hash=self.case_hash,
@@ -174,5 +202,9 @@ class Trial(Struct, frozen=True, array_like=True, omit_defaults=True):
             details=outcome.details,
             scores=scores,
             ungraded=ungraded,
+            reports_calls=outcome.reports_calls,
+            numbered=case.numbered or UNSET,
+            source={path: lookup(case.source, path, None) for path in read} if read else UNSET,
+            source_hashes=read or UNSET,
             baseline=self.prior or UNSET,
         )

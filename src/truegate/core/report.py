@@ -14,7 +14,7 @@ from truegate.core.plan import Plan
 from truegate.core.records import Row
 from truegate.core.rules import FIRST_RULES
 from truegate.core.stopping import Settlement
-from truegate.core.text import counted, excerpt, visible
+from truegate.core.text import counted, excerpt, for_a_log
 
 REPORT_FORMAT = "truegate-report/1"
 _FIRST_ROWS = 5
@@ -116,7 +116,10 @@ class Summary(Struct, frozen=True, kw_only=True):
 
 
 class Spend(Struct, frozen=True, kw_only=True):
-    """Every paid attempt of every leg. `cost_usd` is null while any one's cost is unknown."""
+    """Every paid attempt of every leg. `cost_usd` is null while any one's cost is unknown.
+
+    It is null too if the target is not `metered`: it may call a model, and reported no cost.
+    """
 
     answer_calls: int
     judge_calls: int
@@ -127,6 +130,7 @@ class Spend(Struct, frozen=True, kw_only=True):
     reported_cost_usd: float | None
     estimated_cost_usd: float | None
     calls_without_cost: int
+    metered: bool = True
 
     def calls_in_words(self) -> str:
         answers = counted(self.answer_calls, "answer call")
@@ -206,7 +210,7 @@ class Report(Head, frozen=True, kw_only=True):
             shown = {"input ": row.input, "output": row.output}.items()
             lines += [f"    {name}  {excerpt(as_text(it))}" for name, it in shown if it is not None]
         lines.append(f"See every failure: truegate show {self.run_id} --failures")
-        raise AssertionError(visible("\n".join(lines)))
+        raise AssertionError(for_a_log("\n".join(lines)))
 
     def records(self) -> list[dict[str, Json]]:
         """The rows, flat, for `pandas.DataFrame` or `polars.DataFrame`. All have the same keys."""

@@ -1,8 +1,9 @@
 """Reading secrets from the environment, and keeping them out of all that is written."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Self
+from urllib.parse import quote, unquote
 
 from truegate.core.errors import Refused
 from truegate.core.jsontext import Json, encode, well_formed
@@ -14,9 +15,21 @@ _SECRET_NAME = re.compile(
     r"(key|token|secret|password|passwd|credentials?|authorization|auth|cookie|session|sig|signature)$",
     re.I,
 )
-# Below these lengths a value is too likely to be an ordinary word in an answer.
+# A variable that holds a credential, with any word after it that does not make it something else.
+_CREDENTIAL_VARIABLE = re.compile(
+    r"(key|token|secret|password|passwd|passphrase|_pass|_pwd|_pat)"
+    r"(?![a-z]|.*_(file|path|dir|id|name|url|env|type|limit|prefix|header)$)",
+    re.I,
+)
+_PASSWORD_IN_ADDRESS = re.compile(r"://[^/:@\s]*:([^/\s]+)@|\b(?:password|pwd)=([^\s;&]+)", re.I)
+# Below these lengths a value is too likely to be an ordinary word in an answer. It is then masked
+# only in errors and in URLs.
 _SHORTEST_SENT = 8
 _SHORTEST_AMBIENT = 16
+_SHORTEST = 4
+_NO_SECRETS = ("true", "false", "none", "null")
+# The shortest piece that is masked: of a secret that is known to have been quoted, and of any.
+_PIECE_OF_QUOTED, _PIECE_OF_ANY = 6, 12
 
 
 def names_a_secret(name: str) -> bool:
@@ -29,14 +42,21 @@ class Secrets:
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._environment = environment
-        self._values: list[str] = []
-        self._encoded: list[bytes] = []
+        self._masks: dict[str, str] = {}  # The longest first.
+        self._encoded: dict[bytes, str] = {}
+        self._short: set[str] = set()
+        self._scanned: set[tuple[str, str]] = set()
         self.scan()
 
     def scan(self) -> Self:
-        for name, value in list(self._environment.items()):
-            if len(value) >= _SHORTEST_AMBIENT and names_a_secret(name):
-                self.keep(value)
+        for name, value in set(self._environment.items()) - self._scanned:
+            self._scanned.add((name, value))
+            for found in _PASSWORD_IN_ADDRESS.finditer(value):
+                for password in {found[1] or found[2], unquote(found[1] or found[2])}:
+                    self.keep(password, _SHORTEST_AMBIENT)
+            long_enough = len(value) >= _SHORTEST_AMBIENT
+            if _CREDENTIAL_VARIABLE.search(name) or (long_enough and names_a_secret(name)):
+                self.keep(value, _SHORTEST_AMBIENT)
         return self
 
     def keep_literals(self, settings: Json) -> None:
@@ -57,28 +77,91 @@ class Secrets:
             raise Refused(f"{needed_for} needs the environment variable {name}. Set it.")
         return value
 
-    def keep(self, value: str) -> str:
+    def keep(self, value: str, shortest: int = _SHORTEST_SENT) -> str:
         """Redact `value` from now on."""
         secret = well_formed(value.strip())
-        if len(secret) >= _SHORTEST_SENT and secret not in self._values:
-            self._values = sorted([*self._values, secret], key=len, reverse=True)
-            self._encoded.append(encode(secret)[1:-1])
+        if len(secret) >= shortest:
+            self._mask(secret, MASK)
+            self._mask(quote(secret, safe=""), MASK)
+        elif len(secret) >= _SHORTEST and secret.lower() not in _NO_SECRETS:
+            self._short.add(secret)
+            self._mask(f":{secret}@", f":{MASK}@")
         return value
+
+    def _mask(self, secret: str, mask: str) -> None:
+        if secret not in self._masks:
+            masks = (*self._masks.items(), (secret, mask))
+            self._masks = dict(sorted(masks, key=lambda it: -len(it[0])))
+            self._encoded = self._encoded | {encode(secret)[1:-1]: secret}
 
     def occur_in(self, encoded: bytes) -> bool:
         return any(map(encoded.__contains__, self._encoded))
 
+    def found_in(self, encoded: bytes) -> list[str]:
+        return [secret for written, secret in self._encoded.items() if written in encoded]
+
     def redact(self, value: Json) -> Json:
         """A copy of plain data with every secret masked."""
-        if isinstance(value, str):
-            for secret in self._values:
-                value = value.replace(secret, MASK)
-            return value
-        if isinstance(value, dict):
-            return {self.redact(key): self.redact(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [self.redact(item) for item in value]
-        return value
+        return _each_text(value, self._whole)
+
+    def redact_pieces(self, value: Json, quoted: Collection[str] = ()) -> Json:
+        """The same for text that may have been cut, above all from one that held the `quoted`."""
+        sizes = {
+            secret: _PIECE_OF_QUOTED if secret in quoted else _PIECE_OF_ANY
+            for secret, mask in self._masks.items()
+            if mask == MASK and not secret.startswith("/")  # The path of a key is no key.
+        }
+        return _each_text(value, lambda text: _without_pieces(self._whole(text), sizes))
+
+    def redact_error(self, value: Json, quoted: Collection[str] = ()) -> Json:
+        """The same for an error, in which short secrets are masked too."""
+        short = "|".join(map(re.escape, sorted(self._short, key=len, reverse=True)))
+        value = self.redact_pieces(value, quoted)
+        pattern = rf"(?<![^\W_])(?:{short})(?![^\W_])"
+        return _each_text(value, lambda text: re.sub(pattern, MASK, text)) if short else value
+
+    def _whole(self, text: str) -> str:
+        for secret, mask in self._masks.items():
+            text = text.replace(secret, mask)
+        return text
+
+
+def _each_text(value: Json, change: Callable[[str], str]) -> Json:
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, dict):
+        return {change(key): _each_text(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_each_text(item, change) for item in value]
+    return value
+
+
+def _without_pieces(text: str, sizes: Mapping[str, int]) -> str:
+    """The text with a mask for each run of characters that also stands in a secret."""
+    hidden = bytearray(len(text))
+    for secret, size in sizes.items():
+        for piece in {secret[at : at + size] for at in range(len(secret) - size + 1)}:
+            at = text.find(piece)
+            while at >= 0:
+                hidden[at : at + size] = b"\1" * size
+                at = text.find(piece, at + 1)
+    kept = re.finditer(rb"(\x01+)|\0+", hidden)
+    return "".join(MASK if run[1] else text[run.start() : run.end()] for run in kept)
+
+
+def may_be_masked(stored: Json, value: Json) -> bool:
+    """Whether `stored` is the value, but for masks in place of secrets."""
+    if stored == value:
+        return True
+    parts = encode(stored).split(MASK.encode())
+    rest = encode(value)
+    if len(parts) < 2 or not (rest.startswith(parts[0]) and rest.endswith(parts[-1])):
+        return False
+    for part in parts:
+        _, found, rest = rest.partition(part) if part else (b"", b" ", rest)
+        if not found:
+            return False
+    return True
 
 
 _HARMLESS_HEADERS = {"accept", "content-type", "origin", "user-agent", "anthropic-version"}
@@ -128,6 +211,7 @@ def _masked_literal(value: object) -> str:
 
 
 def _masked_url(url: str) -> str:
+    url = re.sub(r"(?<![^\s])password\s*=\s*('(\\.|[^'])*'|\S+)", f"password={MASK}", url)
     url = re.sub(r"(?<=//)[^/?#]+(?=@)", lambda found: _masked_literal(found[0]), url)
     return re.sub(
         r"(?<=[?&])([^=&]+)=([^&#]*)",

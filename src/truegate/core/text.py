@@ -3,14 +3,22 @@
 import re
 import shlex
 import sys
+import unicodedata
 from collections.abc import Sequence
 
 # Control characters, and the marks that reorder the text around them.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# A runner obeys `::name` at the start of a line, and `##[name]` or `##vso[name]` anywhere in it.
+_LOG_COMMAND = re.compile(r"((?<!\S):(?=:[A-Za-z])|#(?=#(?:vso)?\[))([:#])")
 
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def name_of(text: str) -> str:
+    """A category or a tag, the same however a keyboard composes its accents."""
+    return (text if text.isascii() else unicodedata.normalize("NFC", text)).strip()
 
 
 def some_of(shown: Sequence[str], total: int) -> str:
@@ -27,6 +35,11 @@ def excerpt(text: str, length: int = 120) -> str:
 def visible(text: str) -> str:
     """The text with every character that a terminal or a parser would obey written as an escape."""
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def for_a_log(text: str) -> str:
+    """The same, and with nothing that GitHub Actions or Azure Pipelines would take as a command."""
+    return _LOG_COMMAND.sub(r"\1\\\2", visible(text))
 
 
 def percent(rate: float) -> str:

@@ -1,6 +1,7 @@
 """YAML 1.2 as plain JSON data, with the line of every key."""
 
 import io
+import math
 import re
 import sys
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from truegate.core.errors import Refused
 from truegate.core.jsontext import MAX_DEPTH, Json, well_formed
 from truegate.core.settings import KeyPath, Origin
+from truegate.core.spelling import spelt
 
 MAX_YAML_BYTES = 8 * 2**20
 # Aliases let a small file stand for a huge value.
@@ -16,10 +18,17 @@ MAX_CHARACTERS = 256 * 2**20
 
 _TAG = "tag:yaml.org,2002:"
 _PADDED_NUMBER = re.compile(r"[-+]?0\d+")
+_TAKEN_FOR_A_COMMENT = re.compile(r"[ \t]+#[^\s#]")
+_ALL_TAKEN_FOR_A_COMMENT = re.compile(r":?[ \t]+#[^\s#]")
 
 
-def parse_yaml(text: str, name: str) -> tuple[Json, Origin]:
-    """The one document in `text`, or Refused. Dates, and numbers such as 007, stay text."""
+def parse_yaml(
+    text: str, name: str, *, spelling: bool = False, any_comment: bool = False
+) -> tuple[Json, Origin]:
+    """The one document in `text`, or Refused. Dates, and numbers such as 007, stay text.
+
+    With `spelling`, other numbers keep theirs. With `any_comment`, `#4512` may be a comment.
+    """
     from ruamel.yaml import YAML
     from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
@@ -28,7 +37,7 @@ def parse_yaml(text: str, name: str) -> tuple[Json, Origin]:
     yaml.max_depth = MAX_DEPTH + 1
     try:
         root = yaml.compose(text)
-        reader = _Reader(yaml.constructor, name)
+        reader = _Reader(yaml.constructor, name, "" if any_comment else text, spelling)
         return (None if root is None else reader.read(root, ())), Origin(name, reader.places)
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
@@ -41,6 +50,10 @@ def parse_yaml(text: str, name: str) -> tuple[Json, Origin]:
         ) from None
     except YAMLError as error:
         raise Refused(f"{name}: not valid YAML: {str(error).splitlines()[0]}.") from None
+    except AssertionError:  # How the library turns down a version.
+        raise Refused(
+            f"{name}: its %YAML line names an unknown version. Write %YAML 1.2."
+        ) from None
     except RecursionError:
         raise _too_deep(name) from None
 
@@ -74,7 +87,9 @@ def _too_deep(place: str) -> Refused:
 
 
 class _Reader:
-    def __init__(self, constructor: Any, name: str) -> None:
+    def __init__(self, constructor: Any, name: str, text: str, spelling: bool) -> None:
+        self._text = text
+        self._spelling = spelling
         self.places: dict[KeyPath, str] = {}
         self._constructor = constructor
         self._name = name
@@ -101,7 +116,22 @@ class _Reader:
     def _child(self, key: Any, value: Any, path: KeyPath) -> Json:
         if len(path) <= 6:
             self.places[path] = self._place(key)
+        if value.id == "scalar" and not value.style and "#" in self._text:
+            self._check_whole(key, value)
         return self.read(value, path)
+
+    def _check_whole(self, key: Any, value: Any) -> None:
+        """Refuse bare text that YAML ends at a `#`, where a reader would see no comment."""
+        if value.value:
+            cut = _TAKEN_FOR_A_COMMENT.match(self._text, value.end_mark.index)
+        else:
+            cut = _ALL_TAKEN_FOR_A_COMMENT.match(self._text, key.end_mark.index)
+        if cut and value.tag.removeprefix(_TAG) in ("str", "null") and value.value != "null":
+            line = self._text.count("\n", 0, cut.end()) + 1
+            raise Refused(
+                f"{self._name}:{line}: YAML would end this text at the `#`. Put quotes around it; "
+                "or if that starts a comment, put a space after the `#`."
+            )
 
     def _scalar(self, node: Any) -> Json:
         self._characters += len(node.value)
@@ -109,9 +139,14 @@ class _Reader:
         if kind not in ("null", "bool", "int", "float") or _PADDED_NUMBER.fullmatch(node.value):
             return well_formed(node.value)
         try:
-            return self._constructor.construct_object(node)
+            value = self._constructor.construct_object(node)
         except (ValueError, KeyError, IndexError):
             return node.value
+        if not self._spelling or kind not in ("int", "float"):
+            return value
+        if isinstance(value, float) and not math.isfinite(value):  # Such as the id 1234e5678.
+            return value if node.value.lstrip("+-").startswith(".") else node.value
+        return spelt(value, node.value)
 
     def _mapping(self, node: Any, path: KeyPath) -> dict[str, Json]:
         own: dict[str, Json] = {}

@@ -8,11 +8,13 @@ from typing import NamedTuple
 import msgspec
 
 from truegate.core import jsontext
+from truegate.core.cells import is_a_value, is_conversation, structured
 from truegate.core.errors import Refused, suggest
 from truegate.core.index import Index
-from truegate.core.jsontext import MISSING, Json, as_text, lookup
+from truegate.core.jsontext import MISSING, Json, as_text
+from truegate.core.paths import lookup
 from truegate.core.records import Case
-from truegate.core.text import excerpt
+from truegate.core.text import excerpt, name_of
 from truegate.datasets.dataset import Fields
 from truegate.datasets.tables import Cells
 
@@ -102,7 +104,7 @@ class _Mapping:
             value = record[path] if path in record else lookup(record, path)
             if value is not MISSING:
                 self._unmet.discard(path)
-                if value is not None and (type(record) is not Cells or as_text(value).strip()):
+                if is_a_value(value, tabular=type(record) is Cells):
                     values[name] = value
         return values
 
@@ -119,11 +121,17 @@ class _Mapping:
         tags = _tags(values["tags"]) if "tags" in values else {}
         if self._tag_paths:
             tags |= _tags(self._read(record, self._tag_paths))
+        asked, tabular = values["input"], type(record) is Cells
+        if tabular and is_conversation(messages := structured(asked)):
+            asked = messages
+        case_id = _name(values.get("id", ""), "id")
         return Case(
-            input=values["input"],
+            input=asked,
             expected=values.get("expected"),
-            id=_name(values.get("id", ""), "id") or str(position),
-            category=_name(values.get("category", ""), "category"),
+            id=case_id or str(position),
+            numbered=not case_id,
+            tabular=tabular,
+            category=name_of(_name(values.get("category", ""), "category")),
             tags=tags,
             enabled="enabled" not in values or _truth(values["enabled"]),
             graders=_graders(values["graders"]) if "graders" in values else (),
@@ -146,7 +154,7 @@ def _name(value: Json, field: str) -> str:
         return value.strip()
     if isinstance(value, dict | list):
         raise ValueError(f"the {field} must be text or a number, not {excerpt(as_text(value))}.")
-    return as_text(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return as_text(int(value) if type(value) is float and value.is_integer() else value)
 
 
 def _truth(value: Json) -> bool:
@@ -162,7 +170,8 @@ def _repeat(value: Json) -> int:
 
 
 def _embedded(value: Json, field: str) -> Json:
-    """A table has only text, so a cell may hold JSON."""
+    """A table has only text, so a cell may hold JSON, or a list as pandas writes it."""
+    value = structured(value)
     if not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
         return value
     try:
@@ -175,10 +184,11 @@ def _tags(value: Json) -> dict[str, str]:
     """From a mapping, a list, or text such as `lang=en; smoke`. A bare tag's value is `true`."""
     value = _embedded(value, "tags")
     if isinstance(value, dict):
-        return {key: as_text(tag).strip() for key, tag in value.items() if tag is not None}
+        given = {key: tag for key, tag in value.items() if is_a_value(tag, tabular=False)}
+        return {name_of(key): name_of(as_text(tag)) for key, tag in given.items()}
     items = value if isinstance(value, list) else re.split("[;,]", as_text(value))
     pairs = (as_text(item).partition("=") for item in items)
-    return {key.strip(): tag.strip() if has else "true" for key, has, tag in pairs if key.strip()}
+    return {name_of(key): name_of(tag) if has else "true" for key, has, tag in pairs if key.strip()}
 
 
 def _graders(value: Json) -> list[Json]:

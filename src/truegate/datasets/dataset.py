@@ -3,12 +3,18 @@
 import codecs
 from typing import Literal
 
+from truegate.core.errors import Refused
 from truegate.core.parts import Name
 from truegate.core.settings import Settings
 
 MAX_FILE_BYTES = 16 * 2**30
 MAX_WORKBOOK_BYTES = 512 * 2**20
 MAX_RECORD_CHARACTERS = 16 * 2**20
+
+
+def over_the_limit(place: str) -> Refused:
+    limit = MAX_RECORD_CHARACTERS // 2**20
+    return Refused(f"{place}: this is over the limit of {limit} MiB for one record. Shorten it.")
 
 
 class Fields(Settings, frozen=True, kw_only=True):
@@ -30,16 +36,17 @@ class Dataset(Settings, frozen=True, kw_only=True):
     format: Literal["jsonl", "json", "yaml", "csv", "tsv", "xlsx", "parquet", None] = None
     encoding: str | None = None
     sheet: str | None = None
+    header: bool = True
 
     def __post_init__(self) -> None:
         try:
-            "".encode(self.text_encoding)
+            "".encode(self.text_encoding or "utf-8")
         except LookupError:
             raise ValueError(
                 f"unknown encoding {self.encoding!r}. Try cp1252, utf-16 or shift_jis."
             ) from None
 
     @property
-    def text_encoding(self) -> str:
-        name = codecs.lookup(self.encoding or "utf-8").name
+    def text_encoding(self) -> str | None:
+        name = self.encoding and codecs.lookup(self.encoding).name
         return "utf-8-sig" if name == "utf-8" else name

@@ -3,24 +3,26 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import PurePath
 from typing import TextIO
 
 from truegate.core import jsontext
-from truegate.core.errors import Refused, missing_extra
-from truegate.core.files import File, check_size, open_bytes, open_text, shown
+from truegate.core.errors import Refused
+from truegate.core.files import File, check_size, open_text, shown
 from truegate.core.jsonstream import JsonStream
 from truegate.core.jsontext import Json
 from truegate.core.settings import Origin
 from truegate.core.yamltext import MAX_YAML_BYTES, parse_yaml
 from truegate.datasets import tables
-from truegate.datasets.dataset import MAX_FILE_BYTES, MAX_RECORD_CHARACTERS, Dataset
+from truegate.datasets.dataset import MAX_FILE_BYTES, MAX_RECORD_CHARACTERS, Dataset, over_the_limit
+from truegate.datasets.parquet import read_parquet
 
 Records = Iterator[tuple[str, Json]]
 
 _ENCODING_REMEDY = (
     ", or name its encoding in the suite's `dataset` block: `encoding: cp1252` reads Excel's CSV "
-    "from Western Windows, and `encoding: utf-16` reads Unicode text from Excel or PowerShell"
+    "from Western Windows"
 )
 
 
@@ -44,16 +46,13 @@ def _lines(stream: TextIO, name: str) -> Iterator[str]:
     while line := stream.readline(MAX_RECORD_CHARACTERS + 1):
         number += 1
         if len(line) > MAX_RECORD_CHARACTERS:
-            raise Refused(
-                f"{name}:{number}: the line is over the limit of "
-                f"{MAX_RECORD_CHARACTERS // 2**20} MiB for one record. Shorten it."
-            )
+            raise over_the_limit(f"{name}:{number}")
         yield line
 
 
 def _decoded(text: str, place: str) -> Json:
     try:
-        return jsontext.decode(text)
+        return jsontext.decode(text, spelling=True)
     except json.JSONDecodeError as error:
         raise Refused(
             f"{place}: not valid JSON: {error.msg.removesuffix(' at')} at column {error.pos + 1}. "
@@ -103,7 +102,7 @@ def _json(path: File, dataset: Dataset) -> Records:
 def _yaml(path: File, dataset: Dataset) -> Records:
     check_size(path, MAX_YAML_BYTES, "Use JSONL, which is streamed.")
     with _open(path, dataset) as stream:
-        data, origin = parse_yaml(stream.read(), shown(path))
+        data, origin = parse_yaml(stream.read(), shown(path), spelling=True)
     if isinstance(data, dict) and isinstance(data.get("cases"), list):
         return listed_records(data["cases"], origin, "cases")
     if isinstance(data, list):
@@ -117,28 +116,17 @@ def listed_records(records: list[Json], origin: Origin, *path: str) -> Records:
         yield origin.places.get((*path, index), f"{origin.name}, case {index + 1}"), record
 
 
-def _delimited(path: File, dataset: Dataset) -> Records:
+def _delimited(path: File, dataset: Dataset, *, tabs: bool = False) -> Records:
     with _open(path, dataset) as stream:
-        yield from tables.read_delimited(_lines(stream, shown(path)), shown(path), dataset.fields)
+        yield from tables.read_delimited(
+            _lines(stream, shown(path)), shown(path), dataset, tabs=tabs
+        )
 
 
-def _parquet(path: File, dataset: Dataset) -> Records:
-    try:
-        from pyarrow import ArrowException, parquet
-    except ImportError:
-        raise missing_extra(f"{shown(path)}: reading Parquet", "tables") from None
-    name, number = shown(path), 0
-    try:
-        with open_bytes(path) as stream, parquet.ParquetFile(stream) as file:
-            for batch in file.iter_batches(batch_size=256):
-                for record in batch.to_pylist():
-                    number += 1
-                    values = jsontext.plain(record)
-                    if len(jsontext.encode(values)) > MAX_RECORD_CHARACTERS:
-                        raise ValueError(f"row {number} is over the limit for one record")
-                    yield f"{name}, row {number}", values
-    except (ArrowException, OSError, ValueError) as error:
-        raise Refused(f"{name}: cannot read it as Parquet: {error}. Export it again.") from None
+def _workbook(path: File, dataset: Dataset) -> Records:
+    from truegate.datasets.workbooks import read_workbook
+
+    return read_workbook(path, dataset)
 
 
 _READERS: dict[str, Callable[[File, Dataset], Records]] = {
@@ -148,7 +136,7 @@ _READERS: dict[str, Callable[[File, Dataset], Records]] = {
     "yaml": _yaml,
     "yml": _yaml,
     "csv": _delimited,
-    "tsv": _delimited,
-    "xlsx": tables.read_workbook,
-    "parquet": _parquet,
+    "tsv": partial(_delimited, tabs=True),
+    "xlsx": _workbook,
+    "parquet": read_parquet,
 }

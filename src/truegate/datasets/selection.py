@@ -2,13 +2,17 @@
 
 import hashlib
 import heapq
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from truegate.core.digests import digest_value
 from truegate.core.errors import Refused
+from truegate.core.index import Index
+from truegate.core.jsontext import as_text
 from truegate.core.parts import Name, Positive
+from truegate.core.plan import Selection, Stratum
 from truegate.core.records import Case
 from truegate.core.settings import Settings
 from truegate.datasets.cases import Placed
@@ -33,57 +37,92 @@ class Filter(Struct, frozen=True, kw_only=True):
         if not case.enabled or (self.ids is not None and case.id not in self.ids):
             return False
         for key, wanted in self.tags.items():
-            value = _tag(case, key)
+            value = case.tag(key)
             if value is None or (wanted and value not in wanted):
                 return False
         return True
 
 
-def _tag(case: Case, key: str) -> str | None:
-    return case.category if key == "category" else case.tags.get(key)
+class Selector:
+    """The cases that a filter selects. Once they are read, it knows what they are a part of.
 
+    A sample takes `preferred` cases first. Unless `by_content` is off, it knows a case without an
+    id by what it asks and expects, so that an insertion moves no other case in or out.
+    """
 
-def select(read: Callable[[], Iterable[Placed]], wanted: Filter) -> Iterator[Placed]:
-    """The selected cases: in file order, or for a sample in the order of their seeded hashes."""
-    if not (sample := wanted.sample):
-        return _matching(read(), wanted)
-    ids = _draw((case for _, case in _matching(read(), wanted)), sample)
-    chosen = [placed for placed in _matching(read(), wanted) if placed.case.id in ids]
-    return iter(sorted(chosen, key=lambda it: (rank(sample.seed, it.case.id), it.case.repeat)))
+    def __init__(
+        self,
+        read: Callable[[], Iterable[Placed]],
+        wanted: Filter,
+        preferred: Callable[[Case], bool] | None = None,
+        *,
+        by_content: bool = True,
+    ) -> None:
+        self._enabled = 0
+        self._strata: list[Stratum] = []
+        self._read = read
+        self._wanted = wanted
+        self._preferred = preferred
+        self._by_content = by_content
 
+    def __iter__(self) -> Iterator[Placed]:
+        """In file order, or for a sample in the order of their seeded hashes."""
+        if not (sample := self._wanted.sample):
+            return self._matching()
+        ranks = self._draw(sample)
+        chosen = [placed for placed in self._matching() if placed.case.id in ranks]
+        return iter(sorted(chosen, key=lambda it: (ranks[it.case.id], it.case.repeat)))
 
-def _matching(cases: Iterable[Placed], wanted: Filter) -> Iterator[Placed]:
-    unseen = set(wanted.ids or ())
-    for placed in cases:
-        if placed.case.enabled:
-            unseen.discard(placed.case.id)
-        if wanted.matches(placed.case):
-            yield placed
-    if unseen:
-        names = ", ".join(map(repr, sorted(unseen)[:10]))
-        raise Refused(f"No enabled case has the id {names}. Check the ids against the dataset.")
+    def described(self, selection: Selection) -> Selection:
+        """The selection of its cases, with what they were chosen from."""
+        by = sample.by if (sample := self._wanted.sample) else None
+        of = self._enabled or selection.cases
+        return structs.replace(selection, of=of, by=by, strata=self._strata)
+
+    def _matching(self) -> Iterator[Placed]:
+        wanted, self._enabled = self._wanted, 0
+        unseen, everything = set(wanted.ids or ()), wanted == Filter()
+        ids = Index()  # Recorded trials of one case share theirs.
+        for placed in self._read():
+            if (case := placed.case).enabled:
+                unseen.discard(case.id)
+                self._enabled += not everything and ids.add(case.id, 0) is None
+            if wanted.matches(case):
+                yield placed
+        if unseen:
+            names = ", ".join(map(repr, sorted(unseen)[:10]))
+            raise Refused(f"No enabled case has the id {names}. Check the ids against the dataset.")
+
+    def _draw(self, sample: Sample) -> dict[str, bytes]:
+        """The rank of each case that is drawn, by its id."""
+        strata: defaultdict[str | None, list[tuple[bool, bytes, str]]] = defaultdict(list)
+        seen: Counter[str] = Counter()
+        for _, case in self._matching():
+            name = case.id
+            if case.numbered and self._by_content:
+                content = digest_value([as_text(case.input), as_text(case.expected)])
+                name = f"{content} {seen[content]}"
+                seen[content] += 1
+            if not seen[name]:
+                seen[name] = 1
+                later = not (self._preferred and self._preferred(case))
+                strata[case.tag(sample.by)].append((later, rank(sample.seed, name), case.id))
+        if list(strata) == [None]:
+            raise Refused(
+                f"No case has the tag {sample.by!r}. Set `sample.by` to a tag or `category`."
+            )
+        names = {"\0" if name is None else name: name for name in strata}
+        sizes = {key: len(strata[name]) for key, name in names.items()}
+        quotas = allocate(sizes, sample.size, sample.seed)
+        self._strata = [
+            Stratum(names[it], sizes[it], quotas[it]) for it in sorted(sizes) if quotas[it]
+        ]
+        drawn = (heapq.nsmallest(it.drawn, strata[it.name]) for it in self._strata)
+        return {case_id: ranked for cases in drawn for _, ranked, case_id in cases}
 
 
 def rank(seed: str | int, name: str) -> bytes:
     return hashlib.sha256(f"{seed}\0{name}".encode()).digest()
-
-
-def _draw(cases: Iterable[Case], sample: Sample) -> set[str]:
-    strata: defaultdict[str | None, list[str]] = defaultdict(list)
-    seen: set[str] = set()
-    for case in cases:
-        if case.id not in seen:
-            seen.add(case.id)
-            strata[_tag(case, sample.by)].append(case.id)
-    if list(strata) == [None]:
-        raise Refused(f"No case has the tag {sample.by!r}. Set `sample.by` to a tag or `category`.")
-    named = {"\0" if name is None else name: ids for name, ids in strata.items()}
-    quotas = allocate({name: len(ids) for name, ids in named.items()}, sample.size, sample.seed)
-    return {
-        case_id
-        for name, ids in named.items()
-        for case_id in heapq.nsmallest(quotas[name], ids, key=lambda id: rank(sample.seed, id))
-    }
 
 
 def allocate(sizes: Mapping[str, int], total: int, seed: str | int) -> dict[str, int]:

@@ -1,34 +1,50 @@
 """Tables as people save them: any common delimiter, titles above the header, blank rows."""
 
 import csv
-import datetime
-import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 
-from truegate.core.errors import Refused, missing_extra, suggest
-from truegate.core.files import File, check_size, open_bytes, shown
+from truegate.core.errors import Refused, suggest
 from truegate.core.jsontext import Json
+from truegate.core.paths import name_key
 from truegate.core.text import counted, excerpt
-from truegate.datasets.dataset import MAX_RECORD_CHARACTERS, MAX_WORKBOOK_BYTES, Dataset, Fields
+from truegate.datasets.dataset import (
+    MAX_RECORD_CHARACTERS,
+    Dataset,
+    Fields,
+    over_the_limit,
+)
 
 Table = Iterator[tuple[int, list[str]]]
 
 _DELIMITERS = {",": "a comma", ";": "a semicolon", "\t": "a tab", "|": "a bar"}
-_HEADER_WITHIN = 50
+HEADER_WITHIN = 50
 
 
-def read_delimited(lines: Iterator[str], name: str, fields: Fields) -> Iterator[tuple[str, Json]]:
+def read_delimited(
+    lines: Iterator[str], name: str, dataset: Dataset, *, tabs: bool = False
+) -> Iterator[tuple[str, Json]]:
     """The header is the first line that names the input column, and it decides the delimiter."""
-    top = list(islice(lines, _HEADER_WITHIN))
+    top, delimiters = list(islice(lines, HEADER_WITHIN)), "\t" if tabs else "".join(_DELIMITERS)
+    if not dataset.header:
+        even = (it for it in sorted(delimiters) if _splits_evenly(top, it))
+        return _delimited(chain(top, lines), next(even, delimiters[0]), name, 0, headed=False)
     readings = [
         (index, delimiter, _cells(line, delimiter))
         for index, line in enumerate(top)
-        for delimiter in _DELIMITERS
+        for delimiter in delimiters
     ]
-    start, delimiter, _ = readings[_header([cells for *_, cells in readings], name, fields)]
+    start, delimiter, _ = readings[find_header([it for *_, it in readings], name, dataset.fields)]
     return _delimited(chain(top[start:], lines), delimiter, name, start)
+
+
+def _splits_evenly(lines: list[str], delimiter: str) -> bool:
+    with suppress(csv.Error):
+        widths = {len(cells) for cells in csv.reader(lines, delimiter=delimiter) if cells}
+        return len(widths) == 1 and widths != {1}
+    return False
 
 
 def read_headed(lines: Iterator[str], name: str) -> Iterator[tuple[str, Json]]:
@@ -41,11 +57,14 @@ def read_headed(lines: Iterator[str], name: str) -> Iterator[tuple[str, Json]]:
 
 
 def _delimited(
-    lines: Iterator[str], delimiter: str, name: str, skipped: int
+    lines: Iterator[str], delimiter: str, name: str, skipped: int, *, headed: bool = True
 ) -> Iterator[tuple[str, Json]]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARACTERS))
-    table = _rows(lines, delimiter, name, skipped)
-    return _records(table, name, f"Put quotes around a cell that holds {_DELIMITERS[delimiter]}.")
+    table = _rows(lines, delimiter, name, skipped, headed)
+    if delimiter == "\t":
+        table = _tabbed_rows(lines, name, skipped)
+    remedy = f"Put quotes around a cell that holds {_DELIMITERS[delimiter]}."
+    return table_records(table, name, remedy, headed=headed)
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
@@ -54,10 +73,41 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return []
 
 
-def _rows(lines: Iterator[str], delimiter: str, name: str, skipped: int) -> Table:
-    header = next(lines)
+def _tabbed_rows(lines: Iterator[str], name: str, skipped: int) -> Table:
+    """A spreadsheet quotes a cell as in CSV. To other programs a quote is only a character."""
+    waiting: deque[str] = deque()
+
+    def ahead() -> Iterator[str]:
+        yield from list(waiting)
+        for line in lines:
+            waiting.append(line)
+            yield line
+
+    number, width = skipped + 1, 0
+    while first := waiting[0] if waiting else next(ahead(), ""):
+        cells, taken = first.rstrip("\r\n").split("\t"), 1
+        if '"' in first:
+            reader = csv.reader(ahead(), delimiter="\t", strict=True)
+            with suppress(csv.Error):
+                quoted, spanned = next(reader), list(islice(waiting, reader.line_num))
+                are_rows = len(spanned) > 1 and all(it.count("\t") + 1 == width for it in spanned)
+                if are_rows and width == 1:
+                    raise Refused(
+                        f"{name}:{number}: the quote that starts this line may join it to the "
+                        "next, or be part of its text. Save the cases as CSV or JSONL."
+                    )
+                if not are_rows and (len(quoted) == width or len(cells) != width):
+                    cells, taken = quoted, len(spanned)
+        yield number, cells
+        number, width = number + taken, width or len(cells) * bool(first.strip())
+        for _ in range(taken):
+            waiting.popleft()
+
+
+def _rows(lines: Iterator[str], delimiter: str, name: str, skipped: int, headed: bool) -> Table:
+    header = next(lines, "")
     # Typed by hand as `id, input`: then the space after a delimiter is layout in every row.
-    spaced = f"{delimiter} " in header
+    spaced = headed and f"{delimiter} " in header
     reader = csv.reader(
         chain([header], lines), delimiter=delimiter, strict=True, skipinitialspace=spaced
     )
@@ -69,45 +119,58 @@ def _rows(lines: Iterator[str], delimiter: str, name: str, skipped: int) -> Tabl
     except csv.Error as error:
         raise Refused(
             f"{name}:{line}: cannot read the row ({error}). A quoted cell must end in a quote, "
-            'write a quote inside it as "", and be within the limit for one record.'
+            f'write a quote inside it as "", and be within {MAX_RECORD_CHARACTERS // 2**20} MiB.'
         ) from None
 
 
-def _header(candidates: Sequence[list[str]], name: str, fields: Fields) -> int:
+def find_header(candidates: Sequence[list[str]], name: str, fields: Fields) -> int:
     """Which candidate is the header. A lone cell may be a title, so several cells go first."""
-    wanted = (fields.input or "input").casefold()
-    names = [[cell.strip().casefold() for cell in cells if cell.strip()] for cells in candidates]
+    wanted = name_key(fields.input or "input")
+    names = [[name_key(cell) for cell in cells if cell.strip()] for cells in candidates]
     if not any(names):
         raise Refused(f"{name}: the file holds no cases. Add a header and at least one row.")
     found = [i for i, cells in enumerate(names) if wanted in cells or (cells and wanted == ".")]
     if found:
         return next((index for index in found if len(names[index]) > 1), found[0])
+    headless = ' If it has no header, add `header: false`, and write `input: "0"` for the first.'
     likely = next((i for i, cells in enumerate(names) if len(cells) > 1), None)
     columns = candidates[names.index(next(filter(None, names))) if likely is None else likely]
     raise Refused(
         f"{name}: no header names the column {fields.input or 'input'!r}. Set `fields: "
         f"{{input: COLUMN}}` in the suite's `dataset` block. "
-        f"{suggest(wanted, [excerpt(column, 40) for column in columns])}"
+        f"{suggest(wanted, [excerpt(column, 40) for column in columns])}{headless}"
     )
 
 
-def _records(table: Table, name: str, remedy: str) -> Iterator[tuple[str, Json]]:
-    line, cells = next(table)
-    header = [cell.strip() for cell in cells]
+def table_records(
+    table: Table, name: str, remedy: str, *, headed: bool = True, ragged: bool = False
+) -> Iterator[tuple[str, Json]]:
+    """Unless it is `headed`, columns are numbered from 0. A `ragged` row omits its last blanks."""
+    table = (row for row in table if any(map(str.strip, row[1])))
+    if not (first := next(table, None)):
+        return
+    line, cells = first
+    header = [cell.strip() if headed else str(at) for at, cell in enumerate(cells)]
     named = [column for column in header if column]
     if len(set(named)) < len(named):
         twice = next(column for index, column in enumerate(named) if column in named[:index])
         raise Refused(f"{name}:{line}: two columns are named {twice!r}. Rename one.")
     # A delimiter at the end of the header must not make room for a cell that was split in two.
     width = max(index for index, column in enumerate(header) if column) + 1
-    for line, cells in table:
-        if not any(cell.strip() for cell in cells):
-            continue
+    for line, cells in table if headed else chain([first], table):
+        if sum(map(len, cells)) > MAX_RECORD_CHARACTERS:
+            raise over_the_limit(f"{name}:{line}")
+        if ragged:
+            if not headed and len(cells) > width:
+                header, width = list(map(str, range(len(cells)))), len(cells)
+            cells += [""] * (width - len(cells))
+            cells = cells if any(map(str.strip, cells[width:])) else cells[:width]
         if not width <= len(cells) <= len(header) or any(cell.strip() for cell in cells[width:]):
             advice = remedy if len(cells) > width else "Give every row a cell for each column."
             found = counted(len(cells), "cell")
-            raise Refused(f"{name}:{line}: {found}, but the header has {width}. {advice}")
-        if [cell.strip() for cell in cells] == header:
+            standard = "the header" if headed else "the first row"
+            raise Refused(f"{name}:{line}: {found}, but {standard} has {width}. {advice}")
+        if headed and [cell.strip() for cell in cells] == header:
             raise Refused(f"{name}:{line}: the header appears again. Delete this row.")
         record = {column: cell for column, cell in zip(header, cells, strict=False) if column}
         yield f"{name}:{line}", Cells(record)
@@ -115,64 +178,3 @@ def _records(table: Table, name: str, remedy: str) -> Iterator[tuple[str, Json]]
 
 class Cells(dict[str, str]):
     """A record from a table, where a blank cell is the only way to leave a value out."""
-
-
-def read_workbook(path: File, dataset: Dataset) -> Iterator[tuple[str, Json]]:
-    try:
-        from python_calamine import CalamineError, CalamineWorkbook
-    except ImportError:
-        raise missing_extra(f"{shown(path)}: reading a workbook", "tables") from None
-    name = shown(path)
-    check_size(path, MAX_WORKBOOK_BYTES, "Export it as CSV, which is streamed.")
-    try:
-        with open_bytes(path) as stream, zipfile.ZipFile(stream) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
-                raise Refused(f"{name}: unpacks past the limit for a workbook. Export it as CSV.")
-        with open_bytes(path) as stream, CalamineWorkbook.from_filelike(stream) as workbook:
-            if dataset.sheet not in (None, *workbook.sheet_names):
-                choices = suggest(str(dataset.sheet), workbook.sheet_names)
-                raise Refused(f"{name}: no sheet is named {dataset.sheet!r}. {choices}")
-            sheets = {
-                title: _texts(workbook.get_sheet_by_name(title).to_python(skip_empty_area=False))
-                for title in ([dataset.sheet] if dataset.sheet else workbook.sheet_names)
-            }
-    except (CalamineError, zipfile.BadZipFile, OSError) as error:
-        raise Refused(f"{name}: cannot read it as a workbook: {error}. Save it as .xlsx.") from None
-    rows, start = _sheet_of_cases(sheets, name, dataset.fields)
-    table = islice(enumerate(rows, 1), start, None)
-    return _records(table, name, "Give the column a name in the header, or clear the cell.")
-
-
-def _sheet_of_cases(
-    sheets: dict[str, list[list[str]]], name: str, fields: Fields
-) -> tuple[list[list[str]], int]:
-    headers, refusals = {}, []
-    for title, rows in sheets.items():
-        try:
-            headers[title] = _header(rows[:_HEADER_WITHIN], name, fields)
-        except Refused as refusal:
-            refusals.append(refusal)
-    if not headers:
-        raise refusals[0]
-    if len(headers) > 1:
-        raise Refused(
-            f"{name}: the sheets {', '.join(map(repr, headers))} all hold cases. "
-            "Set `sheet` in the suite's `dataset` block."
-        )
-    title, start = headers.popitem()
-    return sheets[title], start
-
-
-def _texts(rows: Iterable[Sequence[object]]) -> list[list[str]]:
-    return [[_text(cell) for cell in row] for row in rows]
-
-
-def _text(cell: object) -> str:
-    """A cell as the same sheet would have it when saved as CSV."""
-    if isinstance(cell, bool):
-        return str(cell).upper()
-    if isinstance(cell, float):
-        return str(int(cell)) if cell.is_integer() else f"{cell:.15g}"
-    if isinstance(cell, datetime.date | datetime.time):
-        return cell.isoformat()
-    return str(cell)

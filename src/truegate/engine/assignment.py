@@ -8,7 +8,6 @@ from collections.abc import Generator
 from contextlib import AsyncExitStack, closing
 from pathlib import Path
 
-import msgspec
 from msgspec import structs
 
 from truegate.core.digests import digest_value
@@ -16,10 +15,10 @@ from truegate.core.errors import Drift, Refused, Stop
 from truegate.core.files import digest_file
 from truegate.core.secrets import Secrets
 from truegate.engine import budget
-from truegate.engine.briefing import Brief, check_code, find_suite
+from truegate.engine.briefing import check_code, find_suite, read_brief
 from truegate.engine.halt import GRACE_SECONDS
+from truegate.engine.job import launch_of
 from truegate.engine.leg import Leg
-from truegate.engine.resuming import launch_of
 from truegate.store.database import FAILURES, describe_failure, is_passing, patiently
 from truegate.store.dispatch import Claim, Dispatch, Flag
 from truegate.store.run import StoredRun, Work
@@ -52,7 +51,7 @@ class Assignment:
         self._run = run
         self._store = store
         self._accounts = budget.accounts_of(run.id, run.plan)
-        self._brief = msgspec.json.decode(brief, type=Brief)
+        self._brief = read_brief(brief)
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         self._suite, self._survey = find_suite(self._brief, run.plan, home, scratch)
         self._check_imports()
@@ -126,5 +125,5 @@ class Assignment:
             halt.request(Drift(message, "after_shard", pinned, "other files"))
         if (stop := halt.stop) and stop.code not in _OWN_TROUBLE:
             flag = Flag.of(stop, GRACE_SECONDS if isinstance(stop, Drift) else None)
-            told = structs.replace(flag, message=self.leg.secrets.redact(flag.message))
+            told = structs.replace(flag, message=self.leg.secrets.redact_error(flag.message))
             await asyncio.to_thread(patiently, self.dispatch.raise_flag, told)

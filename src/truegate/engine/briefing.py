@@ -16,8 +16,9 @@ from truegate.core.parts import Workspace
 from truegate.core.plan import Plan
 from truegate.core.secrets import Secrets, masked
 from truegate.core.settings import Origin, convert
+from truegate.core.spelling import decode_spelt, encode_spelt
 from truegate.engine import pinning
-from truegate.engine.suite import Loaded, SuiteSettings
+from truegate.engine.suite import Loaded, SuiteSettings, expand_grader, has_transcripts
 from truegate.engine.survey import Survey
 
 
@@ -46,7 +47,7 @@ def write_brief(suite: Loaded, survey: Survey) -> bytes:
             "Workers import the code that they run. In place of a function, give its name: "
             "{'type': 'python', 'function': 'module:name'}."
         )
-    parts = msgspec.to_builtins({"target": settings.target, "graders": settings.graders})
+    parts = decode_spelt(encode_spelt({"target": settings.target, "graders": settings.graders}))
     files = {name: workspace.data_file(name) for name in survey.target.data}
     own = [(place, list(graders)) for place, graders in survey.own_graders.values()]
     told = [(f"{suite.origin.place((key,))}: {key}", part) for key, part in parts.items()]
@@ -67,17 +68,25 @@ def write_brief(suite: Loaded, survey: Survey) -> bytes:
         sources=sorted(map(digest_file, survey.files())),
         own_graders=own,
     )
-    return jsontext.encode(brief)
+    return encode_spelt(brief)
+
+
+def read_brief(encoded: bytes) -> Brief:
+    return msgspec.convert(decode_spelt(encoded), Brief)
 
 
 def find_suite(brief: Brief, plan: Plan, home: Path, scratch: Path) -> tuple[Loaded, Survey]:
     """The suite in the first folder whose code is the plan's. Its data is put in `scratch`."""
     origin = Origin(plan.suite)
-    settings: SuiteSettings = convert(brief.settings, SuiteSettings, origin)
+    data = brief.settings | {"graders": list(map(expand_grader, brief.settings["graders"]))}
+    settings: SuiteSettings = convert(data, SuiteSettings, origin)
     copies = {name: scratch / f"{at}{Path(name).suffix}" for at, name in enumerate(brief.data)}
     for name, copy in copies.items():
         copy.write_bytes(brief.data[name])
-    workspace, refusals = Workspace(home, variables=brief.variables, copies=copies), []
+    workspace, refusals = (
+        Workspace(home, {}, brief.variables, copies, has_transcripts(settings)),
+        [],
+    )
     for folder in _folders(home, brief.folder):
         suite = Loaded(settings, origin, structs.replace(workspace, folder=folder), None)
         try:

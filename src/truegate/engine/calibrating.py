@@ -2,6 +2,7 @@
 
 import heapq
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +10,8 @@ from typing import NamedTuple
 from truegate.core.calibration import Calibration
 from truegate.core.errors import Refused
 from truegate.core.files import shown
-from truegate.core.jsontext import MISSING, Json, as_text, lookup
+from truegate.core.jsontext import MISSING, Json, as_text
+from truegate.core.paths import lookup
 from truegate.core.records import Row
 from truegate.core.report import Report
 from truegate.core.text import counted, excerpt, visible
@@ -20,13 +22,14 @@ from truegate.engine.comparing import Run, report_of
 from truegate.gate.calibration import RowKey, calibration
 from truegate.store.store import Location
 
-_LABELS = {"pass": True, "fail": False, "true": True, "false": False, "": None}
+_LABELS = {"pass": True, "fail": False, "true": True, "false": False, "1": True, "0": False}
 _ENDINGS = (".jsonl", ".ndjson", ".json", ".yaml", ".yml", ".csv", ".tsv", ".xlsx", ".parquet")
 
 
 class _Label(NamedTuple):
     place: str
     passed: bool | None
+    input: str
 
 
 def calibrate(
@@ -70,13 +73,13 @@ def _read_labels(path: Path, *, repeated: bool) -> dict[RowKey, _Label]:
         case_id, repeat, label = (_field(record, name) for name in ("id", "repeat", "label"))
         if not case_id or lookup(record, "label") is MISSING:
             raise Refused(f"{place}: a record needs an `id` and a `label`. Add what is missing.")
-        if (word := label.strip().casefold()) not in _LABELS:
+        if (word := label.strip().casefold().removesuffix(".0")) and word not in _LABELS:
             raise Refused(f"{place}: the label is {excerpt(label, 40)!r}. Write pass or fail.")
         if (repeat or repeated) and not (repeat.isdecimal() and len(repeat) < 10):
             raise Refused(f"{place}: say which trial was labelled. Give its number as `repeat`.")
         if before := labels.get(key := (case_id, int(repeat or 0))):
             raise Refused(f"{place}: {before.place} labels the same answer. Delete one.")
-        labels[key] = _Label(place, _LABELS[word])
+        labels[key] = _Label(place, _LABELS.get(word), _field(record, "input"))
     return labels
 
 
@@ -95,15 +98,27 @@ def _field(record: Json, name: str) -> str:
     return "" if value is MISSING or value is None else as_text(value)
 
 
+def _spellings(text: str) -> tuple[str, ...]:
+    """As it is, or as an exported CSV spells it."""
+    return text, visible(text), f"'{visible(text)}"
+
+
 def _matched(report: Report, given: dict[RowKey, _Label]) -> Iterator[tuple[RowKey, bool]]:
-    left = dict(given)
+    left, by_input = dict(given), defaultdict[RowKey, list[RowKey]](list)
+    for key, it in given.items():
+        by_input[it.input, key[1]].append(key)
     for row in report.rows:
-        # As it is, or as an exported CSV spells it.
-        for name in (row.case_id, visible(row.case_id), f"'{visible(row.case_id)}"):
-            if label := left.pop((name, row.repeat), None):
-                if label.passed is not None and row.error is None:
-                    yield (row.case_id, row.repeat), label.passed
-                break
+        keys = [(name, row.repeat) for name in _spellings(row.case_id)]
+        if (
+            row.numbered
+        ):  # Its number moves when a case is inserted, so its input has the last word.
+            inputs = _spellings(as_text(row.input))
+            same = [key for text in inputs for key in by_input.get((text, row.repeat), ())]
+            keys = [it for it in keys if it in left and left[it].input in ("", *inputs)] + same
+        if found := next((key for key in keys if key in left), None):
+            passed = left.pop(found).passed
+            if passed is not None and row.error is None:
+                yield (row.case_id, row.repeat), passed
     for (case_id, _), label in left.items():
         raise Refused(
             f"{label.place}: run {report.run_id} has no such row of case {excerpt(case_id, 60)!r}. "

@@ -41,7 +41,7 @@ class _Tail(threading.Thread):
     def text(self, secrets: Secrets) -> tuple[str, bool]:
         """The output, and whether its start is lost."""
         kept = self._kept
-        redacted = secrets.redact(kept.decode(errors="replace")).encode()
+        redacted = secrets.redact_error(kept.decode(errors="replace")).encode()
         end = redacted[_MARGIN_BYTES if self._total > len(kept) else 0 :][-MAX_OUTPUT_BYTES:]
         return end.decode(errors="ignore"), len(end) < len(redacted)
 

@@ -1,15 +1,11 @@
-"""Comparing two runs, and giving a new run its baseline."""
+"""Comparing two runs, and finding the baseline of a new one."""
 
 import os
 
-from msgspec import structs
-
 from truegate.core.comparison import Comparison
 from truegate.core.errors import Refused
-from truegate.core.plan import Plan
 from truegate.core.report import Report
 from truegate.engine.reports import find_report, load_report
-from truegate.gate.baseline import Baseline
 from truegate.gate.pairing import compare_reports
 from truegate.store.store import Location, Store
 
@@ -28,12 +24,7 @@ def report_of(run: Run, store: Location) -> Report:
     return run if isinstance(run, Report) else load_report(run, store=store)
 
 
-def pinned(plan: Plan, baseline: Baseline | None) -> Plan:
-    """Once the baseline has been asked about every case of the plan."""
-    return structs.replace(plan, baseline=baseline.pin(plan)) if baseline else plan
-
-
-def find_baseline(run: Report | str | None, location: Location) -> Baseline | None:
+def find_baseline(run: Report | str | None, location: Location) -> Report | None:
     """Planning writes nothing, so a killed run is refused here, and not concluded."""
     if run is None:
         return None
@@ -43,4 +34,4 @@ def find_baseline(run: Report | str | None, location: Location) -> Baseline | No
             f"Run {report.run_id} stopped early, so it has no result for most of its cases. A "
             "baseline needs them all: name a run without --stop-early."
         )
-    return Baseline(report)
+    return report

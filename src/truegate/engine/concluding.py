@@ -39,11 +39,15 @@ def conclude(
         _fill_missing(store, run, _NOT_RUN, "indeterminate")
     reckoning, digest = Reckoning(plan, settled=settled), ReportDigest()
     models: defaultdict[str, set[str]] = defaultdict(set)
+    priced = not plan.is_metered  # Such a target may still report each of its costs.
     for encoded in run.encoded_rows():
         row = decode_row(encoded)
         reckoning.add(row)
         digest.add(encoded)
         _note_models(row, models)
+        priced = priced and (row.cost_usd is not None or row.error_kind == "not_run")
+    if not (plan.is_metered or priced):
+        spend = structs.replace(spend, cost_usd=None, metered=False)
     reasons = []
     if plan.redone_rows:
         redone = counted(plan.redone_rows, "indeterminate row")

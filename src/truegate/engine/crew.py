@@ -21,6 +21,7 @@ from truegate.engine.job import Invocation, Job
 from truegate.engine.leg import Leg
 from truegate.engine.loop import Guard
 from truegate.engine.quarantine import impound
+from truegate.engine.redaction import redacted_plan
 from truegate.engine.stopping import Feed
 from truegate.store.database import FAILURES, describe_failure
 from truegate.store.ledger import Amounts, run_account
@@ -67,7 +68,7 @@ class _LocalCrew:
         self._leg = Leg(job.suite, job.survey, job.plan, job.launch.subject, secrets, stack)
         self.halt = self._leg.halt
         self.secrets = secrets
-        self._plan = with_origins(job, self._leg.origins)
+        self._plan = redacted_plan(with_origins(job, self._leg.origins), secrets)
         self._guards: list[Guard] = []
         if tree and (expected := job.plan.provenance.generation):
             self._guards.append(GenerationGuard(tree, expected))
@@ -82,8 +83,11 @@ class _LocalCrew:
         guards = [partial(_impounding, guard, store, run) for guard in self._guards]
         feed = Feed(run) if run.plan.stop_early else None
         rows, finished = self._job.survey.demand.rows, feed.finished if feed else None
+        left = feed.work() if feed else run.work()
+        if originals := self._job.originals:
+            left = (structs.replace(it, trial=originals.get(it.position, it.trial)) for it in left)
         try:
-            with closing(_or_stop(feed.work() if feed else run.work())) as work:
+            with closing(_or_stop(left)) as work:
                 await self._leg.work(writer, work, rows, statuses, guards, finished)
         finally:
             await writer.close()

@@ -13,8 +13,9 @@ from truegate.engine import budget
 from truegate.engine.concluding import conclude
 from truegate.engine.crew import Crew, Ending, Hiring, local_crews
 from truegate.engine.halt import Halt
-from truegate.engine.job import Invocation, holding
+from truegate.engine.job import Invocation, Job, holding
 from truegate.engine.quarantine import quarantine
+from truegate.engine.redaction import redacted_plan, redacted_trials
 from truegate.store.database import FAILURES, describe_failure
 from truegate.store.run import StoredRun
 from truegate.store.store import Store
@@ -76,14 +77,17 @@ def _admit(invocation: Invocation, store: Store, crews: list[Crew]) -> list[Stor
     """Store the runs, and open their accounts in the transaction that checks every cap."""
     runs, now = [], timestamp()
     with store.usable():
-        for job in invocation.jobs:
+        for job, crew in zip(invocation.jobs, crews, strict=True):
             if isinstance(job.work, StoredRun):
                 runs.append(job.work)
             else:
                 invocation.resources.enter_context(holding(store, job.run_id))
-                launch = jsontext.encode(job.launch)
-                runs.append(store.add_run(job.run_id, now, launch, job.plan, job.work))
+                launch, plan = jsontext.encode(job.launch), redacted_plan(job.plan, crew.secrets)
+                trials = redacted_trials(job.work, crew.secrets, job.originals)
+                runs.append(store.add_run(job.run_id, now, launch, plan, trials))
         try:
+            for job in invocation.jobs:
+                _check_shareable(job)
             with store.opening(*invocation.account_ids()) as (connection, accounts):
                 invocation.admit(accounts)
                 for crew, run in zip(crews, runs, strict=True):
@@ -97,6 +101,14 @@ def _admit(invocation: Invocation, store: Store, crews: list[Crew]) -> list[Stor
     return runs
 
 
+def _check_shareable(job: Job) -> None:
+    for trial in job.originals.values() if job.plan.caps.distributed else ():
+        raise Refused(
+            f"Case {trial.case.id!r} holds a secret of this environment, and workers read cases "
+            "from the database. Take it out of the case, or remove --distributed."
+        )
+
+
 async def _end(store: Store, run: StoredRun, crew: Crew, ending: Ending) -> Report:
     """A report, a quarantine, or word that the store is lost."""
     stop, spend = crew.halt.stop, budget.spend_of(ending.used)
@@ -105,7 +117,7 @@ async def _end(store: Store, run: StoredRun, crew: Crew, ending: Ending) -> Repo
             raise stop
         if ending.store_failure or (stop and stop.code == "store_lost"):
             raise OSError(ending.store_failure or stop)
-        reason = Reason(stop.code, crew.secrets.redact(str(stop))) if stop else None
+        reason = Reason(stop.code, crew.secrets.redact_error(str(stop))) if stop else None
         status, head, digest = await asyncio.to_thread(conclude, store, run, reason, spend)
         await crew.check_source()
         return run.finish(status, head, digest)

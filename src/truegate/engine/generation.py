@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import os
-import re
 import stat
 import subprocess
 import time
@@ -12,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from truegate.core.errors import Drift, Refused
-from truegate.core.files import PARTIAL
+from truegate.core.files import PARTIAL, is_our_output
 from truegate.store.database import FILES, locate
 
 LIMITS = (
@@ -20,10 +19,6 @@ LIMITS = (
     "server loaded, nor that no edit was made and undone between two checks."
 )
 
-# Every file that Truegate writes names its format near its start, so later checks can pass it by.
-_OUR_OUTPUT = re.compile(
-    rb'(\{\s*"format":\s*"|[^{]{0,200}?<!-- |\xef\xbb\xbf[a-z_,]+,)truegate-[a-z]+/\d'
-)
 # A file changed this recently may change again within the same tick of its file system's clock.
 _SETTLED_NS = 2 * 10**9
 # How many fields stand before the path in each kind of line of `git status --porcelain=v2`.
@@ -128,7 +123,7 @@ class Tree:
             return known[1]
         content = None
         with open(path, "rb") as stream:  # noqa: PTH123 (bytes)
-            if not _OUR_OUTPUT.match(stream.read(300)):
+            if not is_our_output(stream.read(300)):
                 stream.seek(0)
                 kind = b"program " if found.st_mode & 0o100 else b"file "
                 content = kind + hashlib.file_digest(stream, "sha256").hexdigest().encode()
@@ -143,7 +138,7 @@ def _is_by_product(name: bytes) -> bool:
 
 def working_tree(store: str | None, otherwise: Path | None = None) -> Tree:
     """The tree of the working folder, or if that is in none, of `otherwise`. Without the store."""
-    own = [locate(store).folder / name for name in FILES]
+    own = [locate(store).folder / name for name in (*FILES, ".gitignore")]
     try:
         return Tree(Path.cwd(), own)
     except Refused:

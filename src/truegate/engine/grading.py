@@ -1,24 +1,24 @@
 """The graders of a case: the suite's and its own, each under a name that is unique in its row."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Generic, NamedTuple, TypeVar
 
-import msgspec
 from msgspec import structs
 
-from truegate.core import jsontext
-from truegate.core.errors import Stop
+from truegate.core.errors import CannotTell, Stop
 from truegate.core.parts import Context, Grade, Grader
-from truegate.core.records import Case, Outcome, RowStatus, Score
+from truegate.core.records import Case, Outcome, Row, RowStatus, Score
 from truegate.core.settings import Origin, convert
+from truegate.core.spelling import decode_spelt, encode_spelt
+from truegate.engine.redaction import is_gradable
 from truegate.engine.suite import Loaded, expand_grader
 from truegate.graders import AnyGrader
+from truegate.graders.answer import part_of_answer
 from truegate.usercode.calling import describe_exception
 
 T = TypeVar("T")
-
-_CUT = {"length", "max_tokens", "content_filter", "content-filter"}
 
 
 def suite_graders(suite: Loaded) -> list[Grader]:
@@ -63,10 +63,10 @@ class Panel(Generic[T]):
 
     def of(self, own: Sequence[object]) -> list[T]:
         """For a case whose `graders` are `own`. Raises Refused, without a place, or ValueError."""
-        return self._with_own(jsontext.encode(own)) if own else self.common
+        return self._with_own(encode_spelt(own)) if own else self.common
 
     def _prepare_own(self, encoded: bytes) -> list[T]:
-        data = [expand_grader(grader) for grader in msgspec.json.decode(encoded)]
+        data = [expand_grader(grader) for grader in decode_spelt(encoded)]
         graders: list[Grader] = convert(data, list[AnyGrader], Origin(""), ("graders",))
         return self.common + [self._prepare(it) for it in _named(graders, set(self._names))]
 
@@ -89,9 +89,11 @@ class Check(NamedTuple):
     async def score(self, case: Case, outcome: Outcome) -> Score:
         assert self.grade
         try:
-            score = await self.grade(case, outcome)
+            score = await self.grade(case, self._graded_part(outcome))
         except Stop:
             raise
+        except CannotTell as doubt:
+            score = Score("indeterminate", reason=str(doubt))
         except Exception as error:
             score = Score("indeterminate", reason=describe_exception(error))
         status, reason = score.status, score.reason
@@ -101,6 +103,20 @@ class Check(NamedTuple):
             status = "pass"
         return Score(status, score.value, reason, score.details, self.grader.name)
 
+    def violation(self, case: Case, outcome: Outcome) -> Score | None:
+        """A failure that shows in what there is of a reply that is not whole."""
+        with suppress(CannotTell):  # JSON that was cut has no parts, and is read as it is.
+            outcome = self._graded_part(outcome)
+        with suppress(CannotTell):
+            if reason := self.grader.violation(case, outcome):
+                return Score("fail", reason=reason, grader=self.grader.name)
+        return None
+
+    def _graded_part(self, outcome: Outcome) -> Outcome:
+        if not (path := self.grader.output):
+            return outcome
+        return structs.replace(outcome, output=part_of_answer(outcome.output, path))
+
 
 def row_status(checks: Sequence[Check], scores: Mapping[str, Score]) -> RowStatus:
     deciding = {scores[it.name].status for it, grade in checks if grade and not it.report_only}
@@ -109,10 +125,25 @@ def row_status(checks: Sequence[Check], scores: Mapping[str, Score]) -> RowStatu
     return "fail" if "fail" in deciding else "pass" if deciding else "ungraded"
 
 
-def unless_cut_to_nothing(outcome: Outcome) -> Outcome:
-    """A reply that was cut before it began is no answer, though it would pass any negated check."""
-    reason = outcome.terminal_reason
-    if reason in _CUT and outcome.output == "" and not (outcome.tool_calls or outcome.error):
-        error = f"the reply is empty, and ended with {reason!r}. Check `max_tokens` and any filter"
-        return structs.replace(outcome, error=error, error_kind="reply")
-    return outcome
+def scores_of_a_part(
+    case: Case, outcome: Outcome, checks: Sequence[Check], scores: dict[str, Score]
+) -> tuple[RowStatus, dict[str, Score]]:
+    """For an answer that is not whole: it fails if a failure was seen, and can never pass."""
+    if outcome.error is not None and (outcome.output or outcome.tool_calls or outcome.details):
+        seen = (check.violation(case, outcome) for check in checks if check.grade)
+        scores = {score.grader: score for score in seen if score} | scores
+    if not _has_failed(checks, scores.values()):
+        return "indeterminate", scores
+    reason = "the whole answer is not there to grade"
+    unseen = {it.name: Score("indeterminate", reason=reason, grader=it.name) for it, _ in checks}
+    return "fail", unseen | scores
+
+
+def is_kept(saved: Row, graders: Iterable[tuple[Grader, object]]) -> bool:
+    """Whether a saved answer stands. Another one could only hide a failure that was seen."""
+    return is_gradable(saved) or _has_failed(graders, saved.scores)
+
+
+def _has_failed(graders: Iterable[tuple[Grader, object]], scores: Iterable[Score]) -> bool:
+    failed = {score.grader for score in scores if score.status == "fail"}
+    return any(grader.name in failed and not grader.report_only for grader, _ in graders)

@@ -6,35 +6,47 @@ from truegate.core.errors import Refused
 from truegate.core.jsontext import Json, plain
 from truegate.core.records import Case
 from truegate.core.report import decode_row
-from truegate.core.text import counted
+from truegate.core.text import counted, some_of
 from truegate.engine import pinning
+from truegate.engine.cases import SuiteCases
+from truegate.engine.earlier import hashing_as, ids_now
+from truegate.engine.hashing import Hashing
 from truegate.engine.reports import find_report
 from truegate.engine.suite import Loaded
 from truegate.engine.survey import Survey
 from truegate.store.store import Store
 
 
-def failed_ids(reference: str, store: Store | None, *, transport_only: bool) -> frozenset[str]:
-    """The cases with a row that failed or was indeterminate."""
-    ids = frozenset(
+def failed_ids(
+    reference: str, cases: SuiteCases, own: Hashing, store: Store | None, *, transport_only: bool
+) -> frozenset[str]:
+    """The cases with a row that failed or was indeterminate, by the ids that they have now."""
+    report = find_report(reference, store)
+    ids = {
         row.case_id
-        for row in find_report(reference, store).rows
+        for row in report.rows
         if row.status in ("fail", "indeterminate")
         and (row.error_kind == "transport" or not transport_only)
-    )
+    }
     if not ids:
         kind = "had a transport failure" if transport_only else "failed"
         raise Refused(f"No case {kind} in {reference}, so there is nothing to run again.")
-    return ids
+    now = ids_now(report, cases, hashing_as(report.run_id, report.plan, cases, own, store))
+    if gone := sorted(ids - now.keys()):
+        names = some_of([repr(name) for name in gone[:10]], len(gone))
+        raise Refused(f"{cases.name} no longer has the case {names} of {reference}. Use --ids.")
+    return frozenset(now[name] for name in ids)
 
 
 class InfraRetries:
     """The retry reserve is for calls that were lost, never for another try at a wrong answer."""
 
-    def __init__(self, store: Store | None, suite: Loaded, survey: Survey) -> None:
+    def __init__(
+        self, store: Store | None, suite: Loaded, survey: Survey, cases: SuiteCases
+    ) -> None:
         self._repeats = suite.settings.repeats
-        # For each case, how many calls it lost in the newest run that put it to this target.
-        self._lost: dict[tuple[str, str], int] = {}
+        # How many calls each case lost in each run on this target, the newest first.
+        self._runs: list[tuple[Hashing, Counter[tuple[str, str]]]] = []
         target = _behaviour(pinning.describe_target(suite, survey))
         for run in store.runs() if store else ():
             if (
@@ -46,11 +58,21 @@ class InfraRetries:
             lost: Counter[tuple[str, str]] = Counter()
             for row in map(decode_row, run.encoded_rows()):
                 if row.error_kind != "not_run":
-                    lost[row.case_id, row.case_hash] += row.error_kind == "transport"
-            self._lost = dict(lost) | self._lost
+                    name = "" if row.numbered else row.case_id
+                    lost[name, row.case_hash] += row.error_kind == "transport"
+            if hashing := hashing_as(run.id, run.plan, cases, Hashing(), store):
+                self._runs.append((hashing, lost))
 
-    def check(self, place: str, case: Case, case_hash: str) -> None:
-        if not (lost := self._lost.get((case.id, case_hash))):
+    def _lost(self, case: Case) -> int:
+        for hashing, lost in self._runs:
+            hashed = hashing.trial(case).case_hash
+            for name in (case.id, "") if case.numbered else (case.id,):
+                if (name, hashed) in lost:
+                    return lost[name, hashed]
+        return 0
+
+    def check(self, place: str, case: Case) -> None:
+        if not (lost := self._lost(case)):
             raise Refused(
                 f"{place}: case {case.id!r} shows no transport failure in its last run on this "
                 "target, so it may not draw on the retry reserve. Select with --failed-from RUN."
@@ -63,9 +85,10 @@ class InfraRetries:
 def _behaviour(target: dict[str, Json]) -> Json:
     """A target less what one changes to mend an outage, and less the settings that are off: an
     earlier version did not have them all."""
-    mending = ("digest", "former_digest", "url", "base_url", "headers", "api_key_env", "timeout")
+    mending = ("url", "base_url", "headers", "api_key_env", "timeout")
+    derived = ("digest", "former_digest", "reads", "files")
     return {
         key: value
         for key, value in plain(target).items()
-        if key not in mending and value is not False and value not in (None, [])
+        if key not in (*mending, *derived) and value is not False and value not in (None, [])
     }

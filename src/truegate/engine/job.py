@@ -7,19 +7,24 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from msgspec import Struct
+import msgspec
+from msgspec import Struct, structs
 
 from truegate.core.errors import Refused
-from truegate.core.jsontext import plain
+from truegate.core.jsontext import encode, plain
 from truegate.core.plan import Plan
-from truegate.core.secrets import masked
+from truegate.core.records import Trial
+from truegate.core.secrets import Secrets, masked
 from truegate.core.text import counted
 from truegate.engine import budget
 from truegate.engine.generation import Tree
+from truegate.engine.hashing import InputKey
 from truegate.engine.options import LegOptions, NewRunOptions
+from truegate.engine.redaction import redacted_plan
 from truegate.engine.rounds import find_round
 from truegate.engine.suite import Loaded, Override
-from truegate.engine.survey import Survey, Trials
+from truegate.engine.survey import Survey
+from truegate.engine.trials import Trials
 from truegate.gate.verdict import check_measurable
 from truegate.store.database import Database, Locked, locate
 from truegate.store.ledger import Account
@@ -32,25 +37,36 @@ def new_id() -> str:
 
 
 class Launch(Struct, frozen=True):
-    """How to take a run up again. `withheld` are overrides that may hold a secret."""
+    """How to take a run up again. `withheld` are overrides that may hold a secret.
+
+    `input_key` tells nothing that the store's own trials do not, and never leaves the store.
+    """
 
     suite: str | None
     overrides: list[Override]
     withheld: list[str]
     subject: str
+    input_key: str | None = None
+
+    def keeping(self, key: InputKey | None) -> "Launch":
+        return structs.replace(self, input_key=key and key.secret)
 
     @classmethod
     def of(cls, suite: Loaded, overrides: Sequence[Override]) -> "Launch":
-        kept, withheld = [], []
+        kept, withheld, secrets = [], [], Secrets(os.environ)
         for override in overrides:
             nested = override.value
             for name in reversed(override.key.split(".")):
                 nested = {name: nested}
-            if masked(nested) == nested:
+            if masked(nested) == nested and not secrets.occur_in(encode(plain(override.value))):
                 kept.append(override._replace(value=plain(override.value)))
             else:
                 withheld.append(override.key)
         return cls(plain(suite.path), kept, withheld, f"truegate-{new_id()}")
+
+
+def launch_of(run: StoredRun) -> Launch:
+    return msgspec.json.decode(run.launch, type=Launch)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +74,7 @@ class Job:
     """`work` is the trials of a new run, or the run that is resumed.
 
     An `attached` job is a leg that workers already carry out, under a consent that was given.
+    `originals` are the trials that the store holds only masked, by position.
     """
 
     run_id: str
@@ -67,6 +84,10 @@ class Job:
     launch: Launch
     work: Trials | StoredRun
     attached: bool = False
+    originals: dict[int, Trial] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "plan", redacted_plan(self.plan, Secrets(os.environ)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,6 +140,7 @@ class Invocation:
         """Refuse now what admission would refuse. Reads the ledger and changes nothing."""
         for job in self.jobs:
             check_measurable(job.plan, job.suite.origin)
+            _check_metered(job)
         self._check_throttle()
         use = self.jobs[0].plan.caps.round
         if use and use.id and not use.context:
@@ -156,6 +178,19 @@ class Invocation:
 
     def close(self) -> None:
         self.resources.close()
+
+
+def _check_metered(job: Job) -> None:
+    caps = job.plan.caps
+    if not job.plan.is_metered and (
+        caps.round or (caps.max_calls, caps.max_cost_usd) != (None, None)
+    ):
+        raise job.suite.origin.refuse(
+            ("target",),
+            "a cap cannot hold calls that are not metered, and this does not say whether it makes "
+            "any. Give it `paid: true`, with `max_call_cost` for a cap on dollars; or "
+            "`paid: false` if it is free. For --runner, add --runner-paid or --runner-free.",
+        )
 
 
 @contextmanager

@@ -29,7 +29,7 @@ class GateOptions(LegOptions, frozen=True, kw_only=True):
     """`baseline` is an earlier bundle. `seed_failure` is a lane's name or EVERY_LANE."""
 
     runner: Name | None = None
-    runner_paid: bool = False
+    runner_paid: bool | None = None
     seed_failure: Name | None = None
     require_live: bool = False
     baseline: Name | None = None
@@ -38,8 +38,10 @@ class GateOptions(LegOptions, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.runner_paid and not self.runner:
-            raise Refused("--runner-paid describes the runner. Add --runner MODULE:NAME.")
+        if self.runner_paid is not None and not self.runner:
+            raise Refused(
+                "--runner-paid and --runner-free describe the runner. Add --runner MODULE:NAME."
+            )
 
 
 class _LaneOptions(RunOptions, frozen=True, kw_only=True):
@@ -169,6 +171,8 @@ def _plan_lane(file: ReleaseFile, name: str, options: GateOptions, dry_run: bool
         own.append(Override("target", runner, "--runner"))
     shared = {key: getattr(options, key) for key in LegOptions.__struct_fields__}
     shared.update(max_calls=None, max_cost=None)  # These cap the lanes together.
+    if not settings.target.may_retry:
+        shared.update(retries=None)
     alone = _LaneOptions(
         **shared,
         own=tuple(own),

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AsyncExitStack
 from typing import Any
 
-import msgspec
-
+from truegate.core import jsontext
 from truegate.core.errors import Refused
 from truegate.core.parts import Answer, Context
 from truegate.core.plan import Plan
@@ -22,6 +21,7 @@ from truegate.engine.survey import Survey
 from truegate.gate.seeding import SEEDED
 from truegate.store.run import Work
 from truegate.store.writer import Writer
+from truegate.usercode.exits import hold_exits, release_exits
 
 
 class Leg:
@@ -40,6 +40,7 @@ class Leg:
         self.halt = Halt()
         self.secrets = secrets
         self._concurrency = caps.concurrency
+        self._target = settings.target
         self._meters = (
             LedgerMeter("answer", caps, settings.target.timeout or caps.timeout, self.halt),
             LedgerMeter("judge", caps, caps.timeout, self.halt),
@@ -50,7 +51,10 @@ class Leg:
             Context(suite.workspace, meter, secrets, stack, shared, subject)
             for meter in self._meters
         )
-        secrets.keep_literals(msgspec.to_builtins([settings.target, settings.graders]))
+        secrets.keep_literals(jsontext.builtins([settings.target, settings.graders]))
+        if survey.runs_user_code:
+            hold_exits()
+            stack.callback(release_exits)
         try:
             self._answer = _open_target(suite, answers) if survey.answering else None
             if self._answer and SEEDED in plan.labels:
@@ -58,7 +62,7 @@ class Leg:
             self._panel = Panel(suite, lambda grader: Check.open(grader, judges, plan.judging))
             self._open_own_graders(survey)
         except Refused as refusal:
-            raise Refused(secrets.scan().redact(str(refusal))) from None
+            raise Refused(secrets.scan().redact_error(str(refusal))) from None
         secrets.scan()  # Importing the user's code may have loaded a dotenv file.
 
     def _open_own_graders(self, survey: Survey) -> None:
@@ -82,6 +86,7 @@ class Leg:
             meter.writer = writer
         loop = Loop(
             answer=self._answer,
+            target=self._target,
             panel=self._panel,
             guards=guards,
             writer=writer,

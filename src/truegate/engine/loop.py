@@ -6,10 +6,11 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from truegate.core.errors import Drift, Stop
-from truegate.core.parts import Answer
+from truegate.core.parts import Answer, Target
 from truegate.core.records import Outcome, RowStatus, Score
 from truegate.core.secrets import Secrets
-from truegate.engine.grading import Check, Panel, row_status, unless_cut_to_nothing
+from truegate.engine.answers import read_answer
+from truegate.engine.grading import Check, Panel, is_kept, row_status, scores_of_a_part
 from truegate.engine.halt import GRACE_SECONDS, Halt
 from truegate.engine.meter import redoing
 from truegate.engine.redaction import encode_row, is_gradable
@@ -24,6 +25,7 @@ Guard = Callable[[str], Awaitable[None]]
 @dataclass(frozen=True, kw_only=True)
 class Loop:
     answer: Answer | None  # None where every trial brings its own.
+    target: Target
     panel: Panel[Check]
     guards: Sequence[Guard]
     writer: Writer
@@ -49,32 +51,44 @@ class Loop:
         case, checks = trial.case, self.panel.of(trial.case.graders)
         redoing.set(item.redo)
 
-        outcome, scores = trial.answer, {}
-        if saved and is_gradable(saved):
-            outcome, scores = saved.outcome, kept_scores(saved)
+        outcome, scores, whole = trial.answer, {}, True
+        if saved and is_kept(saved, checks):
+            outcome, scores, whole = saved.outcome, kept_scores(saved), is_gradable(saved)
         elif outcome is None:
             assert self.answer
             for guard in self.guards:
                 await guard("before_answer")
-            outcome = unless_cut_to_nothing(await self.answer(case))
-
-        status: RowStatus = "indeterminate"
-        if outcome.error is None:
-            for guard in self.guards:
-                await self._secure(item, outcome, checks, scores)
-                await guard("after_answer")
-            for check in checks:
-                if check.grade and check.grader.name not in scores:
-                    if not check.grader.instant:
-                        await self._secure(item, outcome, checks, scores)
-                    scores[check.grader.name] = await check.score(case, outcome)
+            outcome = await self.answer(case)
+        outcome = read_answer(outcome, self.target, checks)
+        if whole and outcome.error is None:
+            await self._grade(item, outcome, checks, scores)
             status = row_status(checks, scores)
+        else:
+            status, scores = scores_of_a_part(case, outcome, checks, scores)
 
         self.statuses[status] += 1
         if self.finished:
             self.finished(item, status)
         if self._save(item, outcome, checks, scores, status):
             await self.writer.flush()
+
+    async def _grade(
+        self, item: Work, outcome: Outcome, checks: list[Check], scores: dict[str, Score]
+    ) -> None:
+        """Instant checks go first, so that a failure which they see is saved with the answer."""
+        case, slow = item.trial.case, []
+        for check in checks:
+            if check.grade and check.grader.name not in scores:
+                if check.grader.instant:
+                    scores[check.grader.name] = await check.score(case, outcome)
+                else:
+                    slow.append(check)
+        for guard in self.guards:
+            await self._secure(item, outcome, checks, scores)
+            await guard("after_answer")
+        for check in slow:
+            await self._secure(item, outcome, checks, scores)
+            scores[check.grader.name] = await check.score(case, outcome)
 
     async def _secure(
         self, item: Work, outcome: Outcome, checks: list[Check], scores: dict[str, Score]

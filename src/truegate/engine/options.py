@@ -66,9 +66,12 @@ class NewRunOptions(LegOptions, frozen=True, kw_only=True):
     ids: tuple[str | int, ...] | None = None
     gate: dict[str, Json] = field(default_factory=dict)
     baseline: Name | Report | None = None
+    no_judge: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.no_judge and self.baseline:
+            raise Refused("--no-judge and --baseline do not go together. Give one.")
         if self.ids is not None and not self.ids:
             raise Refused("--ids: no id is named. Write them as --ids a,b.")
 
@@ -87,7 +90,6 @@ class RunOptions(NewRunOptions, frozen=True, kw_only=True):
     failed_from: Name | None = None
     dataset: Name | None = None
     repeats: Json = None
-    no_judge: bool = False
     infra_retry: bool = False
     server_generation: str | None = None
     seed_failure: bool = False
@@ -97,8 +99,6 @@ class RunOptions(NewRunOptions, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.no_judge and self.baseline:
-            raise Refused("--no-judge and --baseline do not go together. Give one.")
         if self.infra_retry and not self.round:
             raise Refused("--infra-retry draws on a round's reserve. Add --round ID.")
         if self.distributed and self.server_generation:

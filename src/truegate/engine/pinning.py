@@ -13,12 +13,13 @@ from truegate import __version__
 from truegate.core.digests import digest_value
 from truegate.core.errors import Refused
 from truegate.core.files import digest_file
-from truegate.core.jsontext import Json, as_text, well_formed
+from truegate.core.jsontext import Json, builtins, leaves, well_formed
 from truegate.core.parts import Grader, Needs, Target
 from truegate.core.plan import ModelPin, Plan, Provenance
-from truegate.core.rules import RULES
+from truegate.core.rules import FIRST_RULES, RULES
 from truegate.core.secrets import masked, without_keys
 from truegate.core.settings import Settings
+from truegate.core.spelling import Spelt
 from truegate.engine import generation
 from truegate.engine.suite import Loaded
 from truegate.engine.survey import Survey
@@ -42,7 +43,8 @@ def describe_target(suite: Loaded, survey: Survey) -> dict[str, Json]:
     needs = survey.target
     if cell := suite.workspace.variables:
         needs = structs.replace(needs, pins=needs.pins | {"matrix": masked(dict(cell))})
-    return _describe(suite.settings.target, needs, suite.workspace.folder)
+    reads = {"reads": asked} if (asked := survey.asked()) else {}
+    return _describe(suite.settings.target, needs, suite.workspace.folder) | reads
 
 
 def describe_graders(suite: Loaded, survey: Survey) -> list[dict[str, Json]]:
@@ -51,38 +53,55 @@ def describe_graders(suite: Loaded, survey: Survey) -> list[dict[str, Json]]:
 
 def changed_parts(plan: Plan, suite: Loaded, survey: Survey) -> list[str]:
     target = plan.target if plan.parent else describe_target(suite, survey)
-    graders = [it["digest"] for it in describe_graders(suite, survey)]
+    graders = describe_graders(suite, survey)
     same = {
-        "the target": target["digest"] == plan.target["digest"],
-        "the graders": graders == [it["digest"] for it in plan.graders],
+        "the target": is_same_part(plan.target, target, plan),
+        "the graders": len(graders) == len(plan.graders)
+        and all(is_same_part(*pair, plan) for pair in zip(plan.graders, graders, strict=True)),
     }
     return [name for name, unchanged in same.items() if not unchanged]
+
+
+def is_same_part(then: dict[str, Json], now: dict[str, Json], plan: Plan) -> bool:
+    """`then` is a part of the plan, which under the first rules pinned less of it."""
+    former = plan.provenance.rules == FIRST_RULES and now.get("former_digest")
+    return bool(then["digest"] == (former or now["digest"]))
 
 
 def _describe(part: Target | Grader, needs: Needs, folder: Path) -> dict[str, Json]:
     """A part's settings without credentials, and a digest that also covers its source.
 
     The digest leaves out settings at their defaults, so that a later version's new setting does
-    not make the same part look like another.
+    not make the same part look like another. Where it covers more than it did under the first
+    rules, `former_digest` is what it was then, so that stored runs still know their parts.
     """
-    settings = msgspec.to_builtins(part)
-    sources = sorted(digest_file(path) for path in set(needs.files))
+    sources, further = (
+        sorted(map(digest_file, set(it))) for it in (needs.files, needs.further_files)
+    )
     identity = [without_keys(_chosen(part)), needs.pins, sources]
-    files = {"files": sorted(relative(path, folder) for path in needs.files)} if sources else {}
-    described: dict[str, Json] = masked(settings) | needs.pins | files
+    described: dict[str, Json] = masked(builtins(part)) | needs.pins
+    if paths := [*needs.files, *needs.further_files]:
+        described["files"] = sorted(relative(path, folder) for path in paths)
+    spelt = [it.text for it in leaves(getattr(part, "value", None)) if isinstance(it, Spelt)]
+    if further or needs.further_pins or spelt:
+        described["former_digest"] = digest_value(identity)
+        identity += [further, needs.further_pins, spelt]
     return described | {"digest": digest_value(identity)}
 
 
 def _chosen(value: object) -> Json:
     if not isinstance(value, Settings):
-        return msgspec.to_builtins(value)
-    fields = [it for it in structs.fields(value) if getattr(value, it.name) != _default(it)]
+        return builtins(value)
+    fields = [it for it in structs.fields(value) if not _is_default(getattr(value, it.name), it)]
     chosen = {field.name: _chosen(getattr(value, field.name)) for field in fields}
     return {"type": value.__struct_config__.tag} | chosen
 
 
-def _default(field: structs.FieldInfo) -> object:
-    return field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
+def _is_default(value: object, field: structs.FieldInfo) -> bool:
+    """A switch that is off is the same as one that is not set."""
+    if field.default_factory is not msgspec.NODEFAULT:
+        return bool(value == field.default_factory())
+    return value == field.default or (value is False and field.type == bool | None)
 
 
 def pinned_files(suite: Loaded, sources: Iterable[Path]) -> dict[str, str]:
@@ -130,7 +149,7 @@ def changed_files(suite: Loaded, pinned: Mapping[str, str]) -> dict[str, str]:
 def provenance(suite: Loaded, survey: Survey, asserted: str | None) -> Provenance:
     models = _models(suite.settings.target, survey)
     parts = [survey.target, *(planned.needs for planned in survey.graders)]
-    settings = masked(msgspec.to_builtins(suite.settings))
+    settings = masked(builtins(suite.settings))
     return Provenance(
         truegate=__version__,
         truegate_digest=_own_digest(),
@@ -141,7 +160,11 @@ def provenance(suite: Loaded, survey: Survey, asserted: str | None) -> Provenanc
         commit=generation.commit(suite.workspace.folder),
         generation=asserted,
         destinations=sorted({needs.destination for needs in parts if needs.destination}),
-        warnings=[*alias_warnings(models), *_unused_variables(suite), *_unpinned(suite, survey)],
+        warnings=[
+            *alias_warnings(models),
+            *_unused_variables(suite, survey),
+            *_unpinned(suite, survey),
+        ],
         limits=[_LEDGER_LIMIT, *([generation.LIMITS] if asserted else [])],
     )
 
@@ -170,16 +193,12 @@ def _unpinned(suite: Loaded, survey: Survey) -> list[str]:
     return ["No source of the target was found to pin. Name its files under `pin`."]
 
 
-def _unused_variables(suite: Loaded) -> list[str]:
-    target = suite.settings.target
-    templates = as_text([getattr(target, key, None) for key in ("prompt", "system", "body")])
-    words = {
-        word for tag in re.findall(r"\{[{%].*?[}%]\}", templates) for word in re.split(r"\W", tag)
-    }
+def _unused_variables(suite: Loaded, survey: Survey) -> list[str]:
+    used = (*suite.settings.target.__struct_fields__, *survey.target.reads)
     return [
         f"The matrix's {name!r} changes nothing: no setting or template of the target has it."
         for name in suite.workspace.variables
-        if name not in target.__struct_fields__ and name not in words
+        if survey.answering and name not in used
     ]
 
 

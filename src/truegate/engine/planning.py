@@ -11,18 +11,22 @@ from msgspec import structs
 from truegate.core.errors import Refused
 from truegate.core.jsontext import plain
 from truegate.core.plan import Caps, Cell, Plan, RoundUse
-from truegate.datasets.selection import Filter, select
+from truegate.core.text import name_of
+from truegate.datasets.selection import Filter, Selector
 from truegate.engine import budget, generation, pinning
 from truegate.engine.cases import SuiteCases
-from truegate.engine.comparing import find_baseline, pinned
+from truegate.engine.comparing import find_baseline
+from truegate.engine.earlier import Priors
 from truegate.engine.history import InfraRetries, failed_ids
 from truegate.engine.job import Invocation, Job, Launch, new_id
 from truegate.engine.options import LegOptions, RunOptions
 from truegate.engine.rounds import read_cap_context
 from truegate.engine.stopping import case_order, planned_rule
 from truegate.engine.suite import Loaded, Source, load_suites
-from truegate.engine.survey import Survey, Trials, case_hash
+from truegate.engine.survey import Survey
+from truegate.engine.trials import Trials
 from truegate.gate.seeding import SEEDED
+from truegate.gate.verdict import PARTIAL
 from truegate.store.database import check_shared
 from truegate.store.store import Store
 
@@ -37,9 +41,11 @@ def plan_run(source: Source, options: RunOptions, *, dry_run: bool = False) -> I
     asserted = _generation(options.server_generation)
     if not dry_run:
         check_required(first, {"round": use, "server_generation": asserted})
-    store = Store.existing(options.store) if use or options.failed_from else None
+    hidden_baseline = options.baseline and first.settings.target.hides_inputs
+    store = Store.existing(options.store) if use or options.failed_from or hidden_baseline else None
     retrying = bool(use and use.allocation == "infra-retry")
-    wanted, launch = _filter(first, options, store, retrying), Launch.of(first, overrides)
+    wanted, launch = _filter(first, options), Launch.of(first, overrides)
+    check_retries(first)
     invocation = Invocation(options=options, tree=watched_tree(first, asserted, options.store))
     if options.distributed:
         check_shared(invocation.database, "--distributed")
@@ -47,17 +53,31 @@ def plan_run(source: Source, options: RunOptions, *, dry_run: bool = False) -> I
     with invocation.planning(store):
         for number, suite in enumerate(suites, 1):
             survey, cases = Survey(suite, judging=not options.no_judge), SuiteCases(suite)
-            trials = Trials(survey, baseline, case_order(suite, options))
+            hashing = cases.hashing(survey.read(survey.asked()))
+            if failed := options.failed_from:
+                ids = failed_ids(failed, cases, hashing, store, transport_only=retrying)
+                wanted = structs.replace(wanted, ids=ids)
+            priors = Priors(baseline, cases, hashing, store) if baseline else None
+            trials = Trials(survey, hashing, priors, case_order(suite, options))
             invocation.resources.enter_context(closing(trials))
-            retries = InfraRetries(store, suite, survey) if retrying else None
-            _add_cases(cases, wanted, suite.settings.repeats, trials, retries)
+            retries = InfraRetries(store, suite, survey, cases) if retrying else None
+            # The order of a sample by content would tell something of a hidden input.
+            selector = Selector(
+                cases.read,
+                wanted,
+                priors.was_drawn if priors else None,
+                by_content=not hashing.hiding,
+            )
+            _add_cases(cases, selector, suite.settings.repeats, trials, retries)
+            survey.conclude(whole=wanted == Filter())
+            selection = selector.described(
+                trials.selection(_method(options, wanted), suite.settings.repeats, wanted.sample)
+            )
             values = dict(suite.workspace.variables)
             plan = Plan(
                 suite=suite.settings.name,
                 dataset=cases.pin(),
-                selection=trials.selection(
-                    _method(options, wanted), suite.settings.repeats, wanted.sample
-                ),
+                selection=selection,
                 target=pinning.describe_target(suite, survey),
                 graders=pinning.describe_graders(suite, survey),
                 gate=suite.settings.gate,
@@ -73,18 +93,26 @@ def plan_run(source: Source, options: RunOptions, *, dry_run: bool = False) -> I
                 labels=labels(
                     recorded=not suite.settings.target.live, use=use, judging=survey.judging
                 )
-                + [SEEDED] * options.seed_failure,
+                + [SEEDED] * options.seed_failure
+                + [PARTIAL] * selection.is_partial,
                 judging=survey.judging,
                 matrix=Cell(matrix_id, number, len(suites), values) if values else None,
                 cluster_by=suite.settings.cluster_by,
                 stop_early=planned_rule(suite, options, survey),
             )
-            plan = pinned(plan, baseline)
+            plan = priors.pinned(plan) if priors else plan
+            launch = launch.keeping(cases.input_key)
             job = Job(
                 run_id=new_id(), suite=suite, survey=survey, plan=plan, launch=launch, work=trials
             )
             invocation.jobs.append(job)
     return invocation
+
+
+def check_retries(suite: Loaded) -> None:
+    if suite.settings.retries and not suite.settings.target.may_retry:
+        message = "a policy's call is sent once, as it is in production. Remove this."
+        raise suite.origin.refuse(("retries",), message)
 
 
 def round_use(options: LegOptions) -> RoundUse | None:
@@ -128,15 +156,13 @@ def watched_tree(suite: Loaded, asserted: str | None, store: str | None) -> gene
     return tree
 
 
-def _filter(suite: Loaded, options: RunOptions, store: Store | None, retrying: bool) -> Filter:
+def _filter(suite: Loaded, options: RunOptions) -> Filter:
     ids = None if options.ids is None else frozenset(map(str, options.ids))
-    if options.failed_from:
-        ids = failed_ids(options.failed_from, store, transport_only=retrying)
     tags: defaultdict[str, frozenset[str]] = defaultdict(frozenset)
     given = options.tags
     for tag in [f"{key}={it}" for key, it in given.items()] if isinstance(given, dict) else given:
         key, has_value, value = tag.partition("=")
-        tags[key.strip()] |= {value.strip()} if has_value else set()
+        tags[name_of(key)] |= {name_of(value)} if has_value else set()
     sample = suite.settings.sample
     if options.seed is not None and (sample or not options.stop_early):
         if not sample:
@@ -146,22 +172,25 @@ def _filter(suite: Loaded, options: RunOptions, store: Store | None, retrying: b
 
 
 def _add_cases(
-    cases: SuiteCases, wanted: Filter, repeats: int, trials: Trials, retries: InfraRetries | None
+    cases: SuiteCases,
+    selector: Selector,
+    repeats: int,
+    trials: Trials,
+    retries: InfraRetries | None,
 ) -> None:
     seen: set[str] = set()
-    for place, case in select(cases.read, wanted):
+    for place, case in selector:
         trials.add(place, case, repeats, new_case=case.id not in seen)
         if cases.fields.repeat:
             seen.add(case.id)
         if retries:
-            retries.check(place, case, case_hash(case))
+            retries.check(place, case)
     if not cases.count:
         raise Refused(f"{cases.name}: there are no cases. Add at least one.")
     if not trials.rows:
         raise Refused(
             f"{cases.name}: none of its {cases.count:,} cases is enabled and selected. Check --tag."
         )
-    trials.survey.conclude(whole=wanted == Filter())
 
 
 def _method(options: RunOptions, wanted: Filter) -> str:
@@ -185,15 +214,16 @@ def leg_caps(
 ) -> Caps:
     settings = suite.settings
     left = None if max_calls is None else max_calls - spent
+    retries = settings.retries if settings.target.may_retry else 0
     in_flight = settings.concurrency * (budget.LOST_WORKERS if distributed else 1)
     return Caps(
         distributed=distributed,
-        bound=budget.bound(survey.demand, in_flight, settings.retries, left),
+        bound=budget.bound(survey.demand, in_flight, retries, left),
         max_calls=max_calls,
         max_cost_usd=max_cost,
         round=use,
         concurrency=settings.concurrency,
-        retries=settings.retries,
+        retries=retries,
         timeout=settings.timeout,
         requests_per_minute=settings.requests_per_minute,
     )

@@ -31,7 +31,7 @@ async def preflight(source: Source, options: RunOptions) -> list[Probe]:
             )
     if not probes:
         raise Refused("Only an `sse` target has a preflight. Use --dry-run to check this suite.")
-    return [Probe(probe.ok, secrets.redact(probe.message)) for probe in probes]
+    return [Probe(probe.ok, secrets.redact_error(probe.message)) for probe in probes]
 
 
 async def _probe(suite: Loaded, context: Context) -> list[Probe]:

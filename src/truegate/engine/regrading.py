@@ -1,29 +1,34 @@
 """Planning a regrade: a new run over an old one's saved answers. The target is never opened."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 
 from msgspec import structs
 
-from truegate.core.digests import digest_value
 from truegate.core.errors import Refused
 from truegate.core.jsontext import Json
-from truegate.core.plan import Plan, Provenance, RoundUse
+from truegate.core.plan import Plan, Provenance, RoundUse, Selection
 from truegate.core.records import Outcome, Row
 from truegate.core.report import Report
+from truegate.core.secrets import may_be_masked
 from truegate.core.text import counted
 from truegate.engine import pinning
+from truegate.engine.answers import as_it_came
 from truegate.engine.cases import SuiteCases
-from truegate.engine.comparing import Run, find_baseline, pinned
-from truegate.engine.job import Invocation, Job, Launch, new_id
+from truegate.engine.comparing import Run, find_baseline
+from truegate.engine.earlier import Priors, hashing_as, ids_now
+from truegate.engine.hashing import Hashing
+from truegate.engine.job import Invocation, Job, Launch, launch_of, new_id
 from truegate.engine.options import NewRunOptions
 from truegate.engine.planning import check_required, labels, leg_caps, round_use
-from truegate.engine.redaction import is_gradable
+from truegate.engine.redaction import NOT_SAVED_WHOLE
 from truegate.engine.reports import find_report
-from truegate.engine.resuming import launch_of, relaunched
+from truegate.engine.resuming import relaunched
 from truegate.engine.suite import Loaded, Source, load_suites
-from truegate.engine.survey import Survey, Trials, case_hash
+from truegate.engine.survey import Survey
+from truegate.engine.trials import Trials
+from truegate.gate.verdict import PARTIAL
 from truegate.store.store import Store
 
 
@@ -46,22 +51,32 @@ def plan_regrade(
             )
         source, overrides = relaunched(stored, launch_of(stored), None, options, "regrade")
     suite = load_suites(source, overrides)[0]
+    suite = structs.replace(suite, workspace=structs.replace(suite.workspace, transcripts=True))
     invocation = Invocation(options=options)
     baseline = find_baseline(options.baseline, options.store)
     with invocation.planning(store):
-        survey, cases = Survey(suite, answering=False), SuiteCases(suite)
-        trials = invocation.resources.enter_context(closing(Trials(survey, baseline)))
-        changed = _add_answers(parent, cases, options, trials)
+        survey = Survey(suite, judging=not options.no_judge, answering=False)
+        cases = SuiteCases(suite, hidden=parent.plan.target["type"] == "policy")
+        hashing = cases.hashing(survey.read(parent.plan.target.get("reads", ())))
+        priors = Priors(baseline, cases, hashing, store) if baseline else None
+        trials = invocation.resources.enter_context(closing(Trials(survey, hashing, priors)))
+        if not (as_before := hashing_as(parent.run_id, parent.plan, cases, hashing, store)):
+            raise Refused(
+                f"Run {parent.run_id} hides its inputs, and those of {cases.name} have changed, so "
+                "its answers may be to other questions. Regrade it from its store, or run it again."
+            )
+        changed = _add_answers(parent, cases, as_before, options, trials)
         paid = survey.demand.calls.total() > 0
         use = _round(parent, options, paid)
         if paid and not dry_run:
             check_required(suite, {"round": use})
         graders, before = pinning.describe_graders(suite, survey), parent.plan
         method = f"answers of {parent.run_id}{', by id' if options.ids else ''}"
+        selection = _selection(trials.selection(method, before.selection.repeats, None), before)
         plan = Plan(
             suite=suite.settings.name,
             dataset=cases.pin(),
-            selection=trials.selection(method, before.selection.repeats, None),
+            selection=selection,
             target=before.target,
             graders=graders,
             gate=suite.settings.gate,
@@ -69,50 +84,73 @@ def plan_regrade(
             provenance=_provenance(
                 suite, survey, before, [*_differences(before, graders, changed)]
             ),
-            labels=_labels(parent, use),
+            labels=_labels(parent, use, survey.judging, selection),
+            judging=survey.judging,
             parent=parent.run_id,
             cluster_by=suite.settings.cluster_by,
         )
-        plan = pinned(plan, baseline)
-        launch = Launch.of(suite, overrides)
+        plan = priors.pinned(plan) if priors else plan
+        launch = Launch.of(suite, overrides).keeping(cases.input_key)
         invocation.jobs.append(
             Job(run_id=new_id(), suite=suite, survey=survey, plan=plan, launch=launch, work=trials)
         )
     return invocation
 
 
-def _add_answers(parent: Report, cases: SuiteCases, options: NewRunOptions, trials: Trials) -> int:
+def _selection(selection: Selection, parent: Plan) -> Selection:
+    """It covers no more than its parent did, and weighs the same cases alike."""
+    before = parent.selection
+    strata = before.strata if selection.cases == before.cases else []
+    return structs.replace(selection, of=before.of or before.cases, by=before.by, strata=strata)
+
+
+def _add_answers(
+    parent: Report, cases: SuiteCases, hashing: Hashing, options: NewRunOptions, trials: Trials
+) -> int:
     """Pair each saved row with its case. Returns how many cases now expect something else."""
     wanted = saved = {row.case_id for row in parent.rows}
     if options.ids and (unknown := (wanted := set(map(str, options.ids))) - saved):
         raise Refused(f"Run {parent.run_id} has no case {min(unknown)!r}. Check --ids.")
-    current = {(it.case.id, it.case.repeat): it for it in cases.read() if it.case.id in wanted}
+    ids = {now: then for then, now in ids_now(parent, cases, hashing).items() if then in wanted}
+    current = {(ids[it.case.id], it.case.repeat): it for it in cases.read() if it.case.id in ids}
     seen, changed = set(), set()
     for row in (row for row in parent.rows if row.case_id in wanted):
         if not (found := current.get((row.case_id, row.repeat if cases.fields.repeat else 0))):
-            raise Refused(f"{cases.name} has no case {row.case_id!r}. Restore it, or use --ids.")
-        place, case = found.place, structs.replace(found.case, repeat=row.repeat)
-        hidden = row.input != case.input
-        if hidden and row.input != digest_value(case.input):
             raise Refused(
-                f"{place}: the input of case {case.id!r} has changed, so its saved answer is to "
+                f"{cases.name} has no case {row.case_id!r}, or its input has changed. Restore it, "
+                "or leave it out with --ids."
+            )
+        place, case = found.place, structs.replace(found.case, repeat=row.repeat)
+        now = hashing.row(case)
+        if name := _other_question(row, now, parent.plan.target.get("reads", ())):
+            raise Refused(
+                f"{place}: the {name} of case {case.id!r} has changed, so its saved answer is to "
                 "another question. Leave it out with --ids, or run it again."
             )
-        trials.add(place, case, 1, new_case=case.id not in seen, answer=_saved(row), hidden=hidden)
+        trials.add(place, case, 1, new_case=case.id not in seen, answer=_saved(row))
         seen.add(case.id)
-        if case_hash(case) != row.case_hash:
+        if now.case_hash != row.case_hash:
             changed.add(case.id)
     return len(changed)
+
+
+def _other_question(then: Row, now: Row, asked: Sequence[str]) -> str | None:
+    """What the target was given that is no longer the same."""
+    if not may_be_masked(then.input, now.input):
+        return "input"
+    before, after = then.source_hashes or {}, now.source_hashes or {}
+    return next(
+        (repr(it) for it in asked if before.get(it) != after.get(it) and it in before), None
+    )
 
 
 def _saved(row: Row) -> Outcome:
     """The answer, with how it was graded before, so that the new report shows its own flips."""
     scores = {score.grader: score.status for score in row.scores}
     previous = {"status": row.status, "scores": scores}
-    outcome = structs.replace(row.outcome, details=row.details | {"previous": previous})
-    if row.error is None and not is_gradable(row):
-        error = "the answer held a secret, so it was not saved whole. Run the case again"
-        return structs.replace(outcome, error=error, error_kind="reply")
+    outcome = as_it_came(structs.replace(row.outcome, details=row.details | {"previous": previous}))
+    if outcome.error is None and row.details.get("redacted"):
+        return structs.replace(outcome, error=NOT_SAVED_WHOLE, error_kind="reply")
     return outcome
 
 
@@ -124,12 +162,13 @@ def _round(parent: Report, options: NewRunOptions, paid: bool) -> RoundUse | Non
     return structs.replace(use, allocation="rejudge") if use and use.id else use
 
 
-def _labels(parent: Report, use: RoundUse | None) -> list[str]:
+def _labels(parent: Report, use: RoundUse | None, judging: bool, selection: Selection) -> list[str]:
     # A run that was diagnostic only for want of its judge is made whole by this one.
     plan = parent.plan
     mended = not plan.judging and not (plan.caps.round and not plan.caps.round.id)
     kept = [label for label in parent.labels if label != "diagnostic" or not mended]
-    return list(dict.fromkeys([*kept, *labels(recorded=False, use=use), "regraded"]))
+    own = labels(recorded=False, use=use, judging=judging) + [PARTIAL] * selection.is_partial
+    return list(dict.fromkeys([*kept, *own, "regraded"]))
 
 
 def _differences(before: Plan, graders: list[dict[str, Json]], changed: int) -> Iterator[str]:
@@ -137,8 +176,8 @@ def _differences(before: Plan, graders: list[dict[str, Json]], changed: int) -> 
     for grader in graders:
         if not (was := old.pop(name := grader["name"], None)):
             yield f"The grader {name!r} is new."
-        elif was["digest"] != grader["digest"]:
-            keys = [key for key in grader if key != "digest" and grader[key] != was.get(key)]
+        elif not pinning.is_same_part(was, grader, before):
+            keys = [key for key in was if "digest" not in key and grader.get(key) != was[key]]
             yield f"The grader {name!r} differs from before in: {', '.join(keys) or 'its source'}."
     yield from (f"The grader {name!r} is no longer used." for name in old)
     if changed:

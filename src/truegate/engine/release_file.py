@@ -44,7 +44,7 @@ class ReleaseKeys(Settings, frozen=True, kw_only=True):
     lanes: Annotated[dict[str, Json], Meta(max_length=MAX_ENTRIES)]
     checks: Annotated[dict[str, Json], Meta(max_length=MAX_ENTRIES)] | None = None
     artifacts: tuple[PathName, ...] | None = None
-    require_live: bool = False
+    require_live: bool = True
 
 
 class ReleaseFile(NamedTuple):
@@ -75,11 +75,17 @@ def load_release(source: str) -> ReleaseFile:
     checks = keys.checks or {}
     _check_names(keys.lanes, origin, "lanes")
     _check_names(checks, origin, "checks")
+    lanes = {name: _lane(name, given, origin) for name, given in keys.lanes.items()}
+    if not checks and all(lane.optional for lane in lanes.values()):
+        message = (
+            "every lane is optional and there is no check, so nothing could block. Require one."
+        )
+        raise origin.refuse(("lanes",), message)
     return ReleaseFile(
         path,
         digest_file(path),
         origin,
-        {name: _lane(name, given, origin) for name, given in keys.lanes.items()},
+        lanes,
         {name: _command(name, given, origin, path.parent) for name, given in checks.items()},
         keys.artifacts or (),
         keys.require_live,

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -18,7 +19,7 @@ from truegate.core.report import REPORT_FORMAT, Head, Report, Rows, decode_row
 from truegate.core.rules import RULES
 from truegate.engine.budget import spend_of
 from truegate.engine.concluding import KILLED, conclude
-from truegate.engine.job import holding
+from truegate.engine.job import holding, launch_of
 from truegate.engine.quarantine import QUARANTINE_FORMAT
 from truegate.gate.reckoning import Reckoning
 from truegate.store.ledger import run_account
@@ -35,6 +36,17 @@ def load_report(run: str | os.PathLike[str], *, store: Location = None) -> Repor
     reference = os.fspath(run)
     opened = None if _names_a_file(reference) else Store.existing(store)
     return find_report(reference, opened, may_write=True)
+
+
+def inputs_of(report: Report, store: Location) -> list[Path]:
+    """The files that the run read, as far as its store or the working folder tells where."""
+    plan, folders = report.plan, [Path.cwd()]
+    with suppress(Refused):
+        opened = Store.existing(store)
+        if (run := opened and opened.find(report.run_id)) and (suite := launch_of(run).suite):
+            folders.append(Path(suite).parent)
+    names = filter(None, [plan.dataset.path, *plan.provenance.files])
+    return [folder / name for name in names for folder in folders]
 
 
 def find_report(reference: str, store: Store | None, *, may_write: bool = False) -> Report:

@@ -1,15 +1,19 @@
 """Planning the next leg of a run: what is left, if all that it was pinned to still stands."""
 
-import msgspec
+from functools import cache
+
 from msgspec import structs
 
 from truegate.core.errors import Refused
-from truegate.core.plan import DatasetPin, Plan, RoundUse
+from truegate.core.plan import Cell, DatasetPin, Plan, RoundUse
+from truegate.core.records import Trial
+from truegate.core.secrets import may_be_masked
 from truegate.engine import budget, pinning
 from truegate.engine.cases import SuiteCases
-from truegate.engine.job import Invocation, Job, Launch, holding
+from truegate.engine.job import Invocation, Job, Launch, holding, launch_of
 from truegate.engine.options import LegOptions, ResumeOptions
-from truegate.engine.planning import leg_caps, round_use, watched_tree
+from truegate.engine.planning import check_retries, leg_caps, round_use, watched_tree
+from truegate.engine.redaction import restored
 from truegate.engine.reports import find_run, refuse_quarantined
 from truegate.engine.suite import Loaded, Override, Source, load_suites
 from truegate.engine.survey import Survey
@@ -39,10 +43,18 @@ def plan_resume(
             invocation.resources.enter_context(holding(store, run_id))
             run = find_run(run_id, store)  # As it stands now that nobody else can change it.
             refuse_quarantined(run)
-            values = run.plan.matrix.values if run.plan.matrix else {}
-            suite = next((it for it in suites if it.workspace.variables == values), suites[0])
+            suite = _suite_of(run.plan.matrix, suites)
+            if options.retries:
+                check_retries(suite)
             invocation.jobs.append(next_leg(store, run, suite, SuiteCases(suite).pin(), options))
     return invocation
+
+
+def _suite_of(cell: Cell | None, suites: list[Loaded]) -> Loaded:
+    """The cell's number goes first, since its values may be masked."""
+    ordered = [*suites[cell.number - 1 : cell.number], *suites] if cell else []
+    same = (it for it in ordered if cell and may_be_masked(cell.values, it.workspace.variables))
+    return next(same, suites[0])
 
 
 def _has_errors(run: StoredRun) -> bool:
@@ -65,10 +77,6 @@ def _cells(store: Store, run: StoredRun) -> list[StoredRun]:
     if not (cell := run.plan.matrix):
         return [run]
     return [it for it in store.runs() if it.plan.matrix and it.plan.matrix.id == cell.id][::-1]
-
-
-def launch_of(run: StoredRun) -> Launch:
-    return msgspec.json.decode(run.launch, type=Launch)
 
 
 def relaunched(
@@ -97,10 +105,13 @@ def next_leg(
     plan, launch = run.plan, launch_of(run)
     survey = Survey(suite, judging=plan.judging, answering=not plan.parent)
     _check_unchanged(run.id, plan, suite, dataset, survey)
-    redone = 0
+    redone, originals = 0, dict[int, Trial]()
+    cases = cache(lambda: {(it.id, it.repeat): it for _, it in SuiteCases(suite).read()})
     for item in run.work(with_errors=options.retry_errors):
-        case = item.trial.case
-        survey.add(f"case {case.id!r}", case, 1, item.trial.answer, item.saved, item.redo)
+        if (trial := item.trial).masked:
+            found = cases().get((trial.case.id, trial.case.repeat)) or cases()[trial.case.id, 0]
+            trial = originals[item.position] = restored(trial, found)
+        survey.add(f"case {trial.case.id!r}", trial.case, 1, trial.answer, item.saved, item.redo)
         redone += item.final
     if store.is_dispatched(run.id):
         _check_only_attaching(run.id, options)
@@ -126,7 +137,15 @@ def next_leg(
     plan = structs.replace(
         plan, caps=caps, legs=plan.legs + 1, redone_rows=plan.redone_rows + redone
     )
-    return Job(run_id=run.id, suite=suite, survey=survey, plan=plan, launch=launch, work=run)
+    return Job(
+        run_id=run.id,
+        suite=suite,
+        survey=survey,
+        plan=plan,
+        launch=launch,
+        work=run,
+        originals=originals,
+    )
 
 
 def _check_only_attaching(run_id: str, options: ResumeOptions) -> None:

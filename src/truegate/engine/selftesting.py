@@ -9,20 +9,22 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from truegate.core.digests import digest_value
 from truegate.core.errors import Refused
 from truegate.core.files import read_yaml
 from truegate.core.jsontext import Json
 from truegate.core.parts import Name
 from truegate.core.plan import Gate, Plan
 from truegate.core.records import Case, Outcome
+from truegate.core.replies import NATURAL_ENDS
 from truegate.core.report import Report, Spend
 from truegate.datasets.cases import Placed
-from truegate.datasets.selection import Filter, select
+from truegate.datasets.selection import Filter, Selector
 from truegate.engine import pinning
 from truegate.engine.budget import spend_of
 from truegate.engine.cases import SuiteCases
-from truegate.engine.comparing import find_baseline, pinned
+from truegate.engine.comparing import find_baseline
+from truegate.engine.earlier import Priors
+from truegate.engine.hashing import Digest, Hashing
 from truegate.engine.job import Invocation, Job, Launch, new_id
 from truegate.engine.joint import join
 from truegate.engine.lanes import baseline_of, lane_overrides, load_lane
@@ -30,12 +32,13 @@ from truegate.engine.options import LegOptions
 from truegate.engine.planning import check_required, leg_caps, round_use
 from truegate.engine.release_file import load_release
 from truegate.engine.suite import Loaded, Override, load_suites
-from truegate.engine.survey import Survey, Trials
+from truegate.engine.survey import Survey
+from truegate.engine.trials import Trials
 from truegate.gate.saboteurs import ECHO, ERRORS, Saboteur, known_answer, saboteurs
 from truegate.gate.selftest import EXPECTED, Findings, findings
 from truegate.gate.verdict import needs_baseline
 from truegate.graders.label import Label
-from truegate.graders.transport import NATURAL_ENDS, Transport
+from truegate.graders.transport import Transport
 from truegate.store.store import Store
 
 _CONTROL = Saboteur(EXPECTED, "gives the expected answer", known_answer)
@@ -124,7 +127,13 @@ def _jobs(
 ) -> Iterator[tuple[Saboteur, Job]]:
     suite, source = tested.suite, SuiteCases(tested.suite)
     settings = suite.settings
-    if not (cases := list(select(source.read, Filter(sample=settings.sample)))):
+    if not (
+        cases := list(
+            selector := Selector(
+                source.read, Filter(sample=settings.sample), by_content=not source.input_key
+            )
+        )
+    ):
         raise Refused(f"{source.name}: there is no enabled case. Add at least one.")
     label = next((it for it in settings.graders if isinstance(it, Label)), None)
     # These would block a saboteur for how its answers came, whatever they said.
@@ -135,16 +144,21 @@ def _jobs(
     for saboteur in [*every, *[_CONTROL] * bool(answered)]:
         real = saboteur is not _CONTROL
         baseline = find_baseline(tested.baseline if compared and real else None, options.store)
-        trials = resources.enter_context(closing(Trials(Survey(suite, answering=False), baseline)))
-        _add_answers(trials, cases if real else answered, saboteur, suite, label)
+        survey = Survey(suite, answering=False)
+        hashing = source.hashing(survey.read(()))
+        priors = Priors(baseline, source, hashing, None) if baseline else None
+        trials = resources.enter_context(closing(Trials(survey, hashing, priors)))
+        _add_answers(trials, cases if real else answered, saboteur, suite, label, hashing)
         plan = _plan(suite, source, trials, saboteur, gate if real else Gate(), options)
+        if real:
+            plan = structs.replace(plan, selection=selector.described(plan.selection))
         yield (
             saboteur,
             Job(
                 run_id=new_id(),
                 suite=suite,
                 survey=trials.survey,
-                plan=pinned(plan, baseline),
+                plan=priors.pinned(plan) if priors else plan,
                 launch=Launch.of(suite, tested.overrides),
                 work=trials,
             ),
@@ -178,25 +192,30 @@ def _plan(
 
 
 def _add_answers(
-    trials: Trials, cases: Sequence[Placed], saboteur: Saboteur, suite: Loaded, label: Label | None
+    trials: Trials,
+    cases: Sequence[Placed],
+    saboteur: Saboteur,
+    suite: Loaded,
+    label: Label | None,
+    hashing: Hashing,
 ) -> None:
     """Each answer arrives as a sound one would, so that only what it says can give it away."""
-    graders, hidden = suite.settings.graders, suite.settings.target.hides_inputs
+    graders = suite.settings.graders
     ends = next((it.terminal_reasons for it in graders if isinstance(it, Transport)), NATURAL_ENDS)
     timing = {"first_frame_ms": 0, "first_token_ms": 0}
     seen: set[str] = set()
     for place, case in cases:
-        output = _labelled(_answer(saboteur, case, hidden), label)
+        output = _labelled(_answer(saboteur, case, hashing.hiding), label)
         outcome = Outcome(output, terminal_reason=ends[0], latency_ms=0.001, details=timing)
         if saboteur.name == ERRORS:
             outcome = Outcome(error="the saboteur fails every call", error_kind="target")
-        trials.add(place, case, 1, new_case=case.id not in seen, answer=outcome, hidden=hidden)
+        trials.add(place, case, 1, new_case=case.id not in seen, answer=outcome)
         seen.add(case.id)
 
 
-def _answer(saboteur: Saboteur, case: Case, hidden: bool) -> Json:
+def _answer(saboteur: Saboteur, case: Case, hiding: Digest | None) -> Json:
     """An input that may be a secret is stored only as its hash, even in an echo."""
-    return digest_value(case.input) if hidden and saboteur.name == ECHO else saboteur.answer(case)
+    return hiding(case.input) if hiding and saboteur.name == ECHO else saboteur.answer(case)
 
 
 def _labelled(answer: Json, label: Label | None) -> Json:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from truegate.core.baseline import Prior
 from truegate.core.errors import Refused
 from truegate.core.jsontext import plain
-from truegate.core.records import Case
+from truegate.core.records import Case, Row
 from truegate.core.stopping import StopEarly
 from truegate.datasets.selection import rank
 from truegate.engine.options import RunOptions
@@ -54,11 +54,11 @@ class Feed:
         self._run = run
         self._rule = StoppingRule(run.plan)
         self._next = 0
-        self._waiting: dict[int, tuple[str, Prior | None]] = {}
+        self._waiting: dict[int, tuple[str, Prior | None, Case | Row]] = {}
 
     def work(self) -> Iterator[Work]:
         for position, row in self._run.final_rows():
-            self._take(position, row.status, row.baseline or None)
+            self._take(position, row.status, row.baseline or None, row)
         redone, last = set(), None
         # The rule cannot get past a reopened row, so those go first.
         for item in self._run.work(reopened_first=True):
@@ -72,10 +72,10 @@ class Feed:
             yield item
 
     def finished(self, item: Work, status: str) -> None:
-        self._take(item.position, status, item.trial.prior)
+        self._take(item.position, status, item.trial.prior, item.trial.case)
 
-    def _take(self, position: int, status: str, prior: Prior | None) -> None:
-        self._waiting[position] = status, prior
+    def _take(self, position: int, status: str, prior: Prior | None, case: Case | Row) -> None:
+        self._waiting[position] = status, prior, case
         while self._next in self._waiting:
             self._rule.add(*self._waiting.pop(self._next))
             self._next += 1

@@ -18,10 +18,13 @@ from truegate.core.parts import Name, Seconds, Workspace
 from truegate.core.plan import Gate
 from truegate.core.records import Case
 from truegate.core.settings import KeyPath, Origin, Settings, convert
+from truegate.core.spelling import unspelt
 from truegate.datasets.dataset import Dataset
 from truegate.datasets.selection import Sample
 from truegate.graders import AnyGrader
+from truegate.graders.text_checks import with_spellings
 from truegate.targets import AnyTarget
+from truegate.targets.python import Python
 
 Part = Mapping[str, Any] | Callable[..., Any]
 Matrix = dict[str, Annotated[list[Json], Meta(min_length=1)]]
@@ -112,9 +115,10 @@ def load_suites(source: Source, overrides: Sequence[Override] = ()) -> list[Load
     else:
         path = Path(os.path.abspath(source))  # noqa: PTH100 (drops `..`, keeps links)
         folder = path.parent
-        data, origin = read_yaml(path)
+        data, origin = read_yaml(path, spelling=True)
         if not isinstance(data, dict):
             raise Refused(f"{origin.name}: not a suite. `truegate init` writes one to start from.")
+        data = {key: it if key in ("cases", "graders") else unspelt(it) for key, it in data.items()}
         data.setdefault("name", path.stem)
     places = dict(origin.places)
     _expand_short_forms(data)
@@ -124,10 +128,17 @@ def load_suites(source: Source, overrides: Sequence[Override] = ()) -> list[Load
         places[key_path] = override.flag
         _expand_short_forms(data)
     origin = Origin(origin.name, places)
+    cells = [(cell, *_in_cell(data, origin, cell)) for cell in _cells(data, origin)]
     return [
-        Loaded(*_in_cell(data, origin, cell), Workspace(folder, functions, cell), path)
-        for cell in _cells(data, origin)
+        Loaded(
+            settings, at, Workspace(folder, functions, cell, {}, has_transcripts(settings)), path
+        )
+        for cell, settings, at in cells
     ]
+
+
+def has_transcripts(settings: SuiteSettings) -> bool:
+    return isinstance(settings.target, Python)
 
 
 def _cells(data: dict[str, Json], origin: Origin) -> list[dict[str, Json]]:
@@ -162,8 +173,11 @@ def _in_cell(
 
 
 def expand_grader(grader: Json) -> Json:
-    """`contains` is short for `{type: contains}`."""
-    return {"type": grader} if isinstance(grader, str) else grader
+    """`contains` is short for `{type: contains}`. Only what is sought keeps a number's spelling."""
+    if not isinstance(grader, dict):
+        return {"type": grader} if isinstance(grader, str) else grader
+    phrases = with_spellings(grader) if grader.get("type") == "text" else grader
+    return {key: it if key == "value" else unspelt(it) for key, it in phrases.items()}
 
 
 def _expand_short_forms(data: dict[str, Json]) -> None:
@@ -224,7 +238,7 @@ def _from_python(suite: Suite, functions: dict[str, Callable[..., Any]]) -> dict
     def record(case: Any) -> Json:
         if isinstance(case, Case):
             own = structs.asdict(case)
-            del own["repeat"]
+            del own["repeat"], own["numbered"], own["tabular"]
             case = own.pop("source") | own
         if isinstance(case, Mapping) and case.get("graders"):
             return {**case, "graders": parts(case["graders"])}

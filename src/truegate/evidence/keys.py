@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from truegate.core.errors import Refused, missing_extra
-from truegate.core.files import check_size, open_text
+from truegate.core.files import check_size, ignore_in_git, open_text
 
 if TYPE_CHECKING:
     from securesystemslib.signer import CryptoSigner, SSlibKey
@@ -38,6 +38,7 @@ def write_key_pair(path: Path) -> tuple[Path, str]:
         raise Refused(f"{', '.join(taken)}: already there. Name a new file.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        ignore_in_git(path.parent, [path.name])
         for file, (content, mode) in files.items():
             descriptor = os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
             with os.fdopen(descriptor, "wb") as stream:

@@ -8,6 +8,7 @@ from truegate.core.errors import Refused, suggest
 from truegate.core.records import Row
 from truegate.core.report import Proportion, Report
 from truegate.core.text import counted
+from truegate.gate.weights import Weights
 from truegate.stats.agreement import Table, corrected_rate, kappa, kappa_interval
 from truegate.stats.rates import wilson
 
@@ -102,5 +103,7 @@ def _warnings(report: Report, size: int, good: int, answers: int) -> Iterator[st
             yield f"Too few labels are {label} ({count:,}) to measure the judge's {figure} well."
     if unanswered := report.summary.counted - answers:
         yield f"Both rates count as wrong the {counted(unanswered, 'row')} with no answer."
+    if Weights(report.plan.selection):
+        yield "The run is a weighted sample. Both rates are of its rows, each counted once."
     if report.summary.skipped:
         yield "The run stopped early. Both rates are of the rows that ran."

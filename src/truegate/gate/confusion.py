@@ -1,7 +1,6 @@
 """A classifier's confusion matrix and its rates, from the scores of a `label` grader."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from truegate.core.labels import INDETERMINATE, label_of
 from truegate.core.plan import Plan
 from truegate.core.records import Row
 from truegate.core.report import Classifier, Disagreement, LabelSummary, Summary
-from truegate.gate.rate import Rate
+from truegate.gate.rate import Design, Rate
 
 # A classifier that answers in prose has a new answer for every row, and memory must stay flat.
 _MOST_ANSWERS = 2000
@@ -88,14 +87,14 @@ class Confusion:
             self._answers.add(answer)
         return answer if answer in self._answers else INDETERMINATE
 
-    def added_to(self, summary: Summary, groups: Mapping[str, str]) -> Summary:
+    def added_to(self, summary: Summary, design: Design) -> Summary:
         known, negative = self._known()
         everything: Counter[Cell] = Counter()
         for cells in self._cells.values():
             everything.update(cells)
 
         def described(part: Summary, cells: Counter[Cell], category: str | None) -> Summary:
-            matrix = _Matrix(cells, known, negative, groups)
+            matrix = _Matrix(cells, known, negative, design)
             classifier = Classifier(
                 grader=self._labelling.name,
                 negative=known[negative] if negative else None,
@@ -154,13 +153,13 @@ class _Matrix:
         cells: Counter[Cell],
         known: dict[str, str],
         negative: str | None,
-        groups: Mapping[str, str],
+        design: Design,
     ) -> None:
-        self.false_positives, self.misses = Rate(groups), Rate(groups)
+        self.false_positives, self.misses = Rate(design), Rate(design)
         self._known = known
         self._counts: Counter[tuple[str, str]] = Counter()
-        self._precision: defaultdict[str, Rate] = defaultdict(partial(Rate, groups))
-        self._recall: defaultdict[str, Rate] = defaultdict(partial(Rate, groups))
+        self._precision: defaultdict[str, Rate] = defaultdict(partial(Rate, design))
+        self._recall: defaultdict[str, Rate] = defaultdict(partial(Rate, design))
         for (case_id, expected, answer), count in cells.items():
             actual = answer if answer in known else INDETERMINATE
             self._counts[expected, actual] += count

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from truegate.core.comparison import Comparison, Finding
 from truegate.core.report import Interval
-from truegate.core.text import counted, percent
+from truegate.core.text import counted, excerpt, percent
 from truegate.stats.paired import Differences
 
 _LEVEL = 0.05
@@ -76,8 +76,29 @@ def _caveats(found: Comparison, won: int, lost: int) -> Iterator[str]:
         yield f"This leaves out {counted(missing, 'case')} that the second run lacks."
     if found.skipped:
         yield f"Stopping early left {counted(found.skipped, 'case')} unpaired."
-    if note := other_rules(found):
-        yield note
+    yield from filter(None, (hidden_inputs(found), other_rules(found)))
+
+
+def hidden_inputs(found: Comparison) -> str | None:
+    return (
+        None
+        if found.inputs_compared
+        else (
+            "The inputs are hidden and the dataset has changed, so cases were paired by their ids "
+            "alone: an edited input does not show."
+        )
+    )
+
+
+def edited(found: Comparison, most: int = 3) -> str:
+    """The first edits to cases, each with its values before and after."""
+    edits = [
+        f"{excerpt(it.case_id, 40)}: {excerpt(it.field, 40)}"
+        + f" was {excerpt(it.before, 80)!r}, is {excerpt(it.after, 80)!r}" * (it.before != it.after)
+        for it in found.edits[:most]
+    ]
+    more = found.changed.count - len({it.case_id for it in found.edits[:most]})
+    return "; ".join([*edits, *[f"and {more:,} more"] * bool(more and edits)])
 
 
 def other_rules(found: Comparison) -> str | None:

@@ -24,15 +24,16 @@ from truegate.core.errors import Refused
 from truegate.core.plan import Plan
 from truegate.core.records import Row
 from truegate.core.report import Head, Interval, Report
-from truegate.gate.baseline import Baseline, cost_per_row, with_row
+from truegate.gate.baseline import Baseline, cost_per_row, is_compared, with_row
 from truegate.gate.findings import closing_sentence, finding
 from truegate.gate.rate import cluster_of
+from truegate.gate.weights import Weights
 from truegate.stats.betting import total_interval, total_p_value
 from truegate.stats.paired import Change, Differences, holm
 
 
 def compare_reports(first: Report, second: Report) -> Comparison:
-    baseline = Baseline(first)
+    baseline = Baseline(first, blind=is_blind(first.plan, second.plan))
     if not second.plan.judging:
         raise Refused(
             f"Run {second.run_id} left out its judges, so its rows have no result to compare. "
@@ -41,20 +42,32 @@ def compare_reports(first: Report, second: Report) -> Comparison:
     # Two runs that both stopped early may share an order, which is then not a random one.
     pairing = Pairing(second.plan, settled=second.status == "settled" != first.status)
     for row in second.rows:
-        pairing.add(row, baseline.prior(row.case_id, row.case_hash))
+        pairing.add(row, baseline.prior(row))
     if not (comparison := pairing.comparison(baseline.pin(second.plan), second)):
         raise baseline.no_overlap()
     return comparison
+
+
+def is_blind(first: Plan, second: Plan) -> bool:
+    """Whether their rows hide their inputs under different keys."""
+    return first.dataset.input_key != second.dataset.input_key
 
 
 def pass_rate(counts: Prior) -> Change:
     return counts.passed if counts.rows == 1 else Fraction(counts.passed, counts.rows)
 
 
+def graded_rate(prior: Prior) -> Change:
+    """Among the rows that were graded: an error in the baseline must not lower the bar."""
+    if not prior.indeterminate:
+        return pass_rate(prior)
+    return Fraction(prior.passed, prior.rows - prior.indeterminate or 1)
+
+
 def gated_change(prior: Prior, now: Prior) -> Change:
-    """Editing a case is no way to gain, and no way to hide a loss."""
-    change = pass_rate(now) - pass_rate(prior)
-    return min(change, 0) if prior.changed else change
+    """Editing a case is no way to gain, and no way to hide a loss. Nor is an error a gain."""
+    change = pass_rate(now) - graded_rate(prior)
+    return min(change, 0) if prior.changed or prior.indeterminate == prior.rows else change
 
 
 class _Case(NamedTuple):
@@ -64,6 +77,7 @@ class _Case(NamedTuple):
     cluster: str | None
     prior: Prior | None
     now: Prior
+    weight: Change
 
 
 class _Group:
@@ -74,21 +88,22 @@ class _Group:
         self._first: Change = 0
         self._second: Change = 0
 
-    def add(self, first: Change, second: Change, cluster: str | None) -> None:
-        self.differences.add(second - first, cluster)
-        self._first += first
-        self._second += second
+    def add(self, first: Change, second: Change, case: _Case) -> None:
+        self.differences.add(second - first, case.cluster, weight=case.weight)
+        self._first += first * case.weight
+        self._second += second * case.weight
 
     def rates(self) -> tuple[float, float]:
-        cases = self.differences.cases
-        return float(self._first / cases), float(self._second / cases)
+        weight = self.differences.weight
+        return float(self._first / weight), float(self._second / weight)
 
 
 class _Drawn:
     """The changes of a run that stopped early, in its order, for figures that allow for that."""
 
-    def __init__(self, critical: Iterable[str]) -> None:
+    def __init__(self, critical: Iterable[str], reach: float) -> None:
         self._critical = set(critical)
+        self._reach = reach
         self._known = 0.0
         self._values = array("d")
         self._unseen = 0
@@ -97,20 +112,22 @@ class _Drawn:
         if case.now.skipped or self._unseen:  # Past a gap, only the quick answers are in.
             self._unseen += 1
         elif case.category in self._critical:
-            self._known += change
+            self._known += change * case.weight
         else:
-            self._values.append(float(change))
+            self._values.append(float(change * case.weight))
 
     def mean(self, cases: int, more: float = 0) -> tuple[float, Interval]:
         """Over `cases`, of which some outside the run add `more` to the total."""
         values, known = self._values, self._known + more
         draws = len(values) + self._unseen
-        low, high = total_interval(values, draws, -1, 1)
+        low, high = total_interval(values, draws, -self._reach, self._reach)
         total = fsum(values) * draws / len(values) if values else 0
         return (known + total) / cases, ((known + low) / cases, (known + high) / cases)
 
     def p_value(self) -> float:
-        return total_p_value(self._values, len(self._values) + self._unseen, -self._known, 1)
+        return total_p_value(
+            self._values, len(self._values) + self._unseen, -self._known, self._reach
+        )
 
 
 class Pairing:
@@ -123,7 +140,9 @@ class Pairing:
         self._shared: dict[_Case, _Case] = {}
         self._paired, self._gated = _Group(), Differences()
         self._categories: defaultdict[str, _Group] = defaultdict(_Group)
-        self._drawn = (_Drawn(plan.gate.critical), _Drawn(plan.gate.critical)) if settled else None
+        self._weights = Weights(plan.selection)
+        drawn = [_Drawn(plan.gate.critical, self._weights.largest) for _ in ("paired", "gated")]
+        self._drawn = drawn if settled else None
         self._counts: Counter[str] = Counter()
         self._ids: defaultdict[str, list[str]] = defaultdict(list)
         self._regressed: list[Flip] = []
@@ -135,14 +154,16 @@ class Pairing:
         if before and before.prior and before.prior.changed:
             prior = before.prior
         now = with_row(before.now if before else Prior(0, 0), row.status)
-        case = _Case(row.category, cluster, prior, now)
+        case = _Case(row.category, cluster, prior, now, self._weights.of(row))
         if self._repeated:
             self._open[row.case_id] = self._shared.setdefault(case, case)
         else:
             self._close(row.case_id, case)
 
     def _close(self, case_id: str, case: _Case) -> None:
-        _, cluster, prior, now = case
+        _, cluster, prior, now, weight = case
+        if now.passed < now.rows and not (now.skipped or is_compared(prior)):
+            self._note("unexcused", case_id)
         if not prior:
             self._note("only_in_second", case_id)
             return
@@ -156,14 +177,14 @@ class Pairing:
             self._counts["skipped"] += 1
             self._counts["skipped_pairs"] += not prior.changed
             return
-        self._gated.add(gated_change(prior, now), cluster)
+        self._gated.add(gated_change(prior, now), cluster, weight=weight)
         if not prior.changed:
             self._pair(case_id, case, prior)
 
     def _pair(self, case_id: str, case: _Case, prior: Prior) -> None:
         first, second = pass_rate(prior), pass_rate(case.now)
-        self._paired.add(first, second, case.cluster)
-        self._categories[case.category].add(first, second, case.cluster)
+        self._paired.add(first, second, case)
+        self._categories[case.category].add(first, second, case)
         if prior.indeterminate or case.now.indeterminate:
             self._counts["first_errors"] += prior.indeterminate
             self._counts["second_errors"] += case.now.indeterminate
@@ -177,6 +198,9 @@ class Pairing:
         self._counts[kind] += 1
         if len(self._ids[kind]) < MOST_LISTED:
             self._ids[kind].append(case_id)
+
+    def _noted(self, kind: str) -> Unpaired:
+        return Unpaired(self._counts[kind], self._ids[kind])
 
     def comparison(self, pin: BaselinePin, second: Head) -> Comparison | None:
         """Call it once. There is none if no case ran in both."""
@@ -210,8 +234,10 @@ class Pairing:
             latency_p95_ms=Shift(pin.latency_p95_ms, latency.p95 or None),
             categories=self._category_changes(),
             only_in_first=pin.missing,
-            only_in_second=Unpaired(counts["only_in_second"], self._ids["only_in_second"]),
-            changed=Unpaired(counts["changed"], self._ids["changed"]),
+            only_in_second=self._noted("only_in_second"),
+            changed=self._noted("changed"),
+            edits=pin.edits,
+            inputs_compared=pin.inputs_compared,
             skipped=counts["skipped"],
             regressed_cases=self._regressed,
             improved_cases=self._improved,
@@ -246,14 +272,18 @@ class Pairing:
     def _gated_figures(self, pin: BaselinePin) -> Gated:
         gated, lost = self._gated, 0.0
         for prior, count in pin.missing_priors:
-            gated.add(-pass_rate(prior), count=count)
-            lost += pass_rate(prior) * count
+            gated.add(-graded_rate(prior), count=count)
+            lost += graded_rate(prior) * count
         cases, difference, interval = gated.cases, gated.mean, gated.interval()
         if self._drawn:
             cases = pin.cases
             difference, interval = self._drawn[1].mean(cases, -lost)
         return Gated(
-            cases=cases, regressed=gated.regressed, difference=difference, interval=interval
+            cases=cases,
+            regressed=gated.regressed,
+            difference=difference,
+            interval=interval,
+            unexcused=self._noted("unexcused"),
         )
 
     def _category_changes(self) -> dict[str, CategoryChange]:

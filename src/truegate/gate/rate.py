@@ -1,22 +1,32 @@
 """A rate and its interval, in which the trials of one case count as a cluster."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+
+from msgspec import Struct, field
 
 from truegate.core.records import Row
 from truegate.core.report import Interval, Proportion
-from truegate.stats.rates import Clusters, clustered_interval
+from truegate.stats.paired import Change
+from truegate.stats.rates import Clusters, clustered_interval, effective_trials, kish, wilson
 
 
 def cluster_of(row: Row, tag: str) -> str | None:
-    return (row.category or None) if tag == "category" else row.tags.get(tag)
+    return row.tag(tag) or None
+
+
+class Design(Struct, frozen=True):
+    """How cases were drawn, by id. Those with one of `groups` are one cluster."""
+
+    groups: dict[str, str] = field(default_factory=dict)
+    weights: dict[str, Change] = field(default_factory=dict)
 
 
 class Rate:
-    """Statuses, and the cases that they belong to. Cases with one of `groups` are one cluster."""
+    """Statuses, and the cases that they belong to."""
 
-    def __init__(self, groups: Mapping[str, str] | None = None) -> None:
-        self._groups = groups
+    def __init__(self, design: Design | None = None) -> None:
+        self._groups = design.groups if design else {}
+        self._weights = design.weights if design else {}
         self.statuses: Counter[str] = Counter()
         self._single: Counter[tuple[int, int]] = Counter()
         self._by_case: dict[str, tuple[int, int]] = {}
@@ -32,6 +42,14 @@ class Rate:
 
     def clusters(self) -> Clusters:
         return self._single + Counter(self._by_case.values())
+
+    def weighted_clusters(self) -> Clusters:
+        if not self._weights:
+            return self.clusters()
+        totals: defaultdict[tuple[int, int], float] = defaultdict(float)
+        for case, counts in self._by_case.items():
+            totals[counts] += self._weights[case]
+        return totals
 
     def cases_with(self, other: "Rate") -> int:
         """How many cases are in either."""
@@ -55,7 +73,15 @@ class Rate:
         """The share that passed, unless there is nothing to measure or some of it is ungraded."""
         if not self.statuses or self.statuses["ungraded"]:
             return None, None
-        return self.statuses["pass"] / self.statuses.total(), clustered_interval(self._grouped())
+        if not self._weights:
+            return self.statuses["pass"] / self.statuses.total(), clustered_interval(
+                self._grouped()
+            )
+        weighed = [(self._weights[case], *counts) for case, counts in self._by_case.items()]
+        passed = sum(weight * passes for weight, passes, _ in weighed)
+        rate = float(passed / sum(weight * trials for weight, _, trials in weighed))
+        effect = kish([float(weight) for weight, _, _ in weighed])
+        return rate, wilson(rate, effective_trials(self._grouped()) / effect)
 
     def count(self, case_id: str | None, happened: bool, count: int) -> None:
         """For the rate of any event, such as a miss."""

@@ -5,17 +5,18 @@ from collections.abc import Iterator
 from msgspec import structs
 
 from truegate.core.comparison import Comparison
-from truegate.core.plan import Plan
+from truegate.core.plan import Plan, Selection
 from truegate.core.records import Row
 from truegate.core.report import Head, Reason, Spend, Summary
 from truegate.core.stopping import Settlement
 from truegate.core.text import counted
 from truegate.gate.confusion import Labelling
-from truegate.gate.findings import other_rules
+from truegate.gate.findings import edited, hidden_inputs, other_rules
 from truegate.gate.pairing import Pairing
 from truegate.gate.stopping import StoppingRule
 from truegate.gate.summary import Tally
-from truegate.gate.verdict import decide
+from truegate.gate.verdict import PARTIAL, decide
+from truegate.gate.weights import Weights
 
 
 class Reckoning:
@@ -27,6 +28,7 @@ class Reckoning:
             repeated=plan.selection.repeated,
             labelling=Labelling.of(plan),
             cluster_by=plan.cluster_by,
+            weights=Weights(plan.selection),
         )
         self._pairing = Pairing(plan, settled=settled) if plan.baseline else None
         self._rule = StoppingRule(plan) if settled and plan.stop_early else None
@@ -39,7 +41,7 @@ class Reckoning:
             self._pairing.add(row, row.baseline or None)
         if self._rule:
             self._skipped_too_soon |= row.status == "skipped" and not self._rule.settlement
-            self._rule.add(row.status, row.baseline or None)
+            self._rule.add(row.status, row.baseline or None, row)
 
     def summary(self) -> Summary:
         summary = self._tally.summary()
@@ -56,6 +58,7 @@ class Reckoning:
         if self._pairing and plan.baseline:
             comparison = self._pairing.comparison(plan.baseline, head)
         verdict, reasons = decide(plan.gate, summary, head.labels, stopped, comparison, settlement)
+        reasons += _coverage(plan.selection)
         reasons += _disclosures(comparison) if comparison else ()
         if settlement and plan.stop_early:
             reasons.append(_saving(settlement, summary, plan.stop_early.error_rate))
@@ -72,9 +75,30 @@ class Reckoning:
         return structs.replace(rule.settlement, calls_saved=max(planned.calls - made, 0))
 
 
+def _coverage(selection: Selection) -> Iterator[Reason]:
+    """How much of the suite a verdict is about, unless it is all of it."""
+    if selection.of is None or selection.cases >= selection.of:
+        return
+    part = selection.share()
+    weighted = f" Rates weigh each {selection.by} by its size." * bool(Weights(selection))
+    if not selection.is_partial:
+        yield Reason("sample", f"This is a sample: {part}.{weighted}")
+        return
+    stood_for = sum(stratum.cases for stratum in selection.strata)
+    sampled = f", a sample of {stood_for:,}" * (stood_for > selection.cases)
+    yield Reason(PARTIAL, f"Partial: {part}{sampled}. It says nothing of the rest.{weighted}")
+
+
 def _disclosures(comparison: Comparison) -> Iterator[Reason]:
     """What a reader must know of the baseline. None of it blocks."""
     baseline = comparison.first
+    if changed := comparison.changed.count:
+        listed = f" ({edits})" if (edits := edited(comparison)) else ""
+        yield Reason(
+            "changed_cases", f"{counted(changed, 'case')} changed since the baseline{listed}."
+        )
+    if note := hidden_inputs(comparison):
+        yield Reason("baseline_hidden", note)
     if note := other_rules(comparison):
         yield Reason("baseline_rules", note)
     if "recorded" in baseline.labels:
@@ -82,7 +106,10 @@ def _disclosures(comparison: Comparison) -> Iterator[Reason]:
         yield Reason("baseline_recorded", message)
     if baseline.indeterminate:
         errors = counted(baseline.indeterminate, "indeterminate row")
-        yield Reason("baseline_indeterminate", f"The baseline has {errors}, counted as failed.")
+        yield Reason(
+            "baseline_indeterminate",
+            f"The baseline has {errors}. An error there excuses no failure here.",
+        )
 
 
 def _saving(settlement: Settlement, summary: Summary, error_rate: float) -> Reason:

@@ -6,13 +6,17 @@ from truegate.core.release import CheckResult, LaneResult
 from truegate.core.report import Reason, Report, Verdict
 from truegate.core.text import counted
 from truegate.gate.seeding import NOT_CAUGHT, SEEDED, seeded_reason, slipped_through
-from truegate.gate.verdict import CAVEATS
+from truegate.gate.verdict import CAVEATS, PARTIAL
 
 Lanes = Mapping[str, LaneResult]
 Reasons = Iterator[Reason]
 
 # Reasons that describe a run, and block nothing.
-_NOTES = {"recorded", "diagnostic", "retried_errors", "cap_exceeded"}
+_NOTES = {"recorded", "diagnostic", "retried_errors", "cap_exceeded", "earlier_rules", "settled"}
+_NOTES |= {"baseline_recorded", "baseline_indeterminate", "baseline_rules", "baseline_hidden"}
+# And those of them that the gate's verdict repeats, since they say what it covers.
+_COVERAGE = {PARTIAL, "sample", "changed_cases"}
+_NOTES |= _COVERAGE
 
 
 def lane_result(report: Report, suite: str, *, critical: bool, optional: bool) -> LaneResult:
@@ -60,7 +64,11 @@ def decide_release(
     if not blocking and not any(lane.run_id for lane in lanes.values()):
         blocking.append(Reason("no_cases", "No lane ran."))
     if require_live and (names := [name for name, lane in required.items() if lane.simulated]):
-        message = f"The gate needs live answers, and these lanes are simulated: {', '.join(names)}."
+        message = (
+            f"The gate needs live answers, and these lanes are simulated: {', '.join(names)}. Add "
+            "--runner MODULE:NAME; or for an advisory verdict, give the release file "
+            "`require_live: false`, without --require-live."
+        )
         blocking.append(Reason("require_live", message))
     caveats = [*_caveats(lanes, labels)]
     notes = [
@@ -68,6 +76,9 @@ def decide_release(
         for name, lane in lanes.items()
         if lane.optional and lane.verdict == "blocked"
     ]
+    for name, lane in lanes.items():
+        own = (it for it in lane.reasons if it.code in _COVERAGE)
+        notes += [Reason(it.code, f"Lane {name}: {it.message}") for it in own]
     verdict: Verdict = "blocked" if blocking else "advisory" if caveats else "passed"
     return verdict, blocking + caveats + notes
 

@@ -10,11 +10,13 @@ from msgspec import structs
 
 from truegate.core.baseline import BaselinePin, Prior
 from truegate.core.plan import Plan
+from truegate.core.records import Case, Row
 from truegate.core.report import Summary
 from truegate.core.stopping import Settlement
 from truegate.gate.baseline import with_row
-from truegate.gate.pairing import gated_change, pass_rate
+from truegate.gate.pairing import gated_change, graded_rate
 from truegate.gate.verdict import least_accuracy, need_every_row
+from truegate.gate.weights import Weights
 from truegate.stats.betting import Bet, total_interval
 from truegate.stats.rates import Z95
 
@@ -34,24 +36,25 @@ class _Budget(NamedTuple):
     kept: _Claim
 
 
-def _accuracy(least: float, rows: int, repeats: int) -> _Budget:
+def _accuracy(least: float, rows: int, repeats: int, weighted: bool) -> _Budget:
     needed = bisect_left(range(rows + 1), True, key=lambda passed: passed / rows >= least)
-    # Passes are whole, so half of one puts each claim clear of rounding.
+    # Each claim must be clear of rounding. Passes that are not weighted are whole.
+    bar = least * rows - 1e-6 if weighted else needed - 0.5
     return _Budget(
-        broken=_Claim(lambda _, now: now.passed, 0, needed - 0.5),
-        kept=_Claim(lambda _, now: -now.passed, -repeats, 0.5 - needed),
+        broken=_Claim(lambda _, now: now.passed, 0, bar),
+        kept=_Claim(lambda _, now: -now.passed, -repeats, -bar),
     )
 
 
-def _drop(most: float, pin: BaselinePin) -> _Budget:
+def _drop(most: float, pin: BaselinePin, largest_weight: float) -> _Budget:
     """The whole run would keep `max_drop` by its interval, so that is what must be foreseen.
 
     It cannot if the mean change is under -most. It must if the change clears -most by
     z sqrt((churn + most) / cases), where churn is the mean size of a change. A root is at most
     its argument plus 1/4, which makes that a claim about one total.
     """
-    toll = Z95 / sqrt(pin.cases)
-    lost = float(sum(pass_rate(prior) * count for prior, count in pin.missing_priors))
+    toll = Z95 / sqrt(pin.cases / largest_weight)
+    lost = float(sum(graded_rate(prior) * count for prior, count in pin.missing_priors))
 
     def change(prior: Prior | None, now: Prior) -> float:
         return float(gated_change(prior, now)) if prior else 0
@@ -75,19 +78,23 @@ class StoppingRule:
         self.settlement: Settlement | None = None
         self._error_rate = plan.stop_early.error_rate
         self._selection = selection
+        self._weights = weights = Weights(selection)
         self._may_pass = not need_every_row(plan)
         self._critical = sum(selection.categories.get(name, 0) for name in set(gate.critical))
         self._budgets: dict[str, _Budget] = {}
         if (least := least_accuracy(gate)) is not None:
-            self._budgets["min_accuracy"] = _accuracy(least, selection.rows, selection.repeats)
+            self._budgets["min_accuracy"] = _accuracy(
+                least, selection.rows, selection.repeats, bool(weights)
+            )
         if gate.max_drop is not None and plan.baseline:
-            self._budgets["max_drop"] = _drop(gate.max_drop, plan.baseline)
+            self._budgets["max_drop"] = _drop(gate.max_drop, plan.baseline, weights.largest)
         self._now = Prior(0, 0)
-        self._passes = array("H")
+        self._passes = array("d")  # Of each case, by its weight.
+        self._any_missed = False
         self._known = {claim: 0.0 for budget in self._budgets.values() for claim in budget}
         self._bets: dict[_Claim, Bet] = {}
 
-    def add(self, status: str, prior: Prior | None) -> None:
+    def add(self, status: str, prior: Prior | None, case: Case | Row) -> None:
         """The next row. Those that were in flight when the verdict was settled change nothing."""
         if self.settlement:
             return
@@ -95,13 +102,15 @@ class StoppingRule:
         if now.rows < self._selection.repeats:
             return
         self._now = Prior(0, 0)
-        self._passes.append(now.passed)
+        weight = float(self._weights.of(case))
+        self._passes.append(now.passed * weight)
+        self._any_missed |= now.passed < now.rows
         if len(self._passes) <= self._critical:
             for claim in self._known:
-                self._known[claim] += claim.value(prior, now)
+                self._known[claim] += claim.value(prior, now) * weight
         else:
             for claim, bet in self._open_bets().items():
-                bet.add(claim.value(prior, now))
+                bet.add(claim.value(prior, now) * weight)
         if self._critical <= len(self._passes) < self._selection.cases:
             self.settlement = self._settle()
 
@@ -109,14 +118,14 @@ class StoppingRule:
         if not self._bets:
             draws = self._selection.cases - self._critical
             self._bets = {
-                claim: Bet(claim.most - known, draws, claim.floor)
+                claim: Bet(claim.most - known, draws, claim.floor * self._weights.largest)
                 for claim, known in self._known.items()
             }
         return self._bets
 
     def _settle(self) -> Settlement | None:
         cases, bets, budgets = len(self._passes), self._open_bets(), self._budgets
-        if cases == self._critical and min(self._passes) < self._selection.repeats:
+        if cases == self._critical and self._any_missed:
             return Settlement(cases=cases, certain=True, broken=["critical"])
         # Any one budget can block by mistake, so they share the rate. To pass takes them all.
         level = self._error_rate / len(budgets)
@@ -133,10 +142,16 @@ class StoppingRule:
         """With the accuracy of the whole selection, and an interval that allows for stopping."""
         rows, repeats = self._selection.rows, self._selection.repeats
         known, drawn = sum(self._passes[: self._critical]), self._passes[self._critical :]
-        low, high = total_interval(drawn, self._selection.cases - self._critical, 0, repeats)
+        low, high = total_interval(
+            drawn, self._selection.cases - self._critical, 0, repeats * self._weights.largest
+        )
         accuracy, whole = summary.passed / summary.counted, self._critical * repeats
-        if 0 < whole < summary.counted:  # The critical rows are over-represented in those that ran.
+        if self._weights and drawn:
+            accuracy = min((known + sum(drawn) / len(drawn) * (rows - whole) / repeats) / rows, 1)
+        elif (
+            0 < whole < summary.counted
+        ):  # The critical rows are over-represented in those that ran.
             rest = (summary.passed - known) / (summary.counted - whole)
             accuracy = (known + rest * (rows - whole)) / rows
-        interval = min((known + low) / rows, accuracy), max((known + high) / rows, accuracy)
+        interval = min((known + low) / rows, accuracy), max(min((known + high) / rows, 1), accuracy)
         return structs.replace(summary, accuracy=accuracy, interval=interval)

@@ -2,7 +2,7 @@
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import partial
 from itertools import chain
 
@@ -12,7 +12,8 @@ from truegate.core.records import Row
 from truegate.core.report import GraderSummary, Latency, Summary
 from truegate.gate.confusion import Confusion, Labelling
 from truegate.gate.judgements import Judgements
-from truegate.gate.rate import Rate, cluster_of
+from truegate.gate.rate import Design, Rate, cluster_of
+from truegate.gate.weights import Weights
 from truegate.stats.rates import pass_at_k, pass_hat_k, percentile
 
 _FIRST_FLAKY = 100
@@ -31,15 +32,21 @@ class Mark(Struct, frozen=True, gc=False):
 class Tally:
     """`repeated` says that a case can have several rows, so that they must be kept together.
 
-    So must the cases that share a value of the tag `cluster_by`.
+    So must the cases that share a value of the tag `cluster_by`, and those that have `weights`.
     """
 
     def __init__(
-        self, *, repeated: bool, labelling: Labelling | None = None, cluster_by: str | None = None
+        self,
+        *,
+        repeated: bool,
+        labelling: Labelling | None = None,
+        cluster_by: str | None = None,
+        weights: Weights | None = None,
     ) -> None:
-        self._repeated = repeated = repeated or bool(cluster_by)
+        self._repeated = repeated = repeated or bool(cluster_by or weights)
+        self._weights = weights
         self._cluster_by = cluster_by
-        self._groups: dict[str, str] = {}
+        self._design = Design()
         self._confusion = Confusion(labelling, repeated=repeated) if labelling else None
         self._judgements = Judgements()
         self._marks: Counter[Mark] = Counter()
@@ -51,7 +58,9 @@ class Tally:
         if self._repeated:
             case_id = row.case_id
             if self._cluster_by and (group := cluster_of(row, self._cluster_by)) is not None:
-                self._groups[case_id] = group
+                self._design.groups[case_id] = group
+            if self._weights:
+                self._design.weights[case_id] = self._weights.of(row)
         self._marks[Mark(row.category, case_id, row.status, scores, row.ungraded)] += 1
         if row.error_kind != "not_run":
             self._latencies[row.category].append(row.latency_ms)
@@ -66,23 +75,23 @@ class Tally:
         for mark, count in self._marks.items():
             by_category[mark.category][mark] = count
         categories = {
-            name: _summary(marks, self._latencies[name], {}, self._groups)
+            name: _summary(marks, self._latencies[name], {}, self._design)
             for name, marks in sorted(by_category.items())
-            if set(by_category) != {""}
+            if name or len(by_category) > 1
         }
-        summary = _summary(self._marks, chain(*self._latencies.values()), categories, self._groups)
+        summary = _summary(self._marks, chain(*self._latencies.values()), categories, self._design)
         summary = self._judgements.added_to(summary)
-        return self._confusion.added_to(summary, self._groups) if self._confusion else summary
+        return self._confusion.added_to(summary, self._design) if self._confusion else summary
 
 
 def _summary(
     marks: Counter[Mark],
     latencies: Iterable[float],
     categories: dict[str, Summary],
-    groups: Mapping[str, str],
+    design: Design,
 ) -> Summary:
-    rows, skipped = Rate(groups), Rate()
-    graders: defaultdict[str, Rate] = defaultdict(partial(Rate, groups))
+    rows, skipped = Rate(design), Rate()
+    graders: defaultdict[str, Rate] = defaultdict(partial(Rate, design))
     for mark, count in marks.items():
         if mark.status == "skipped":
             skipped.add(mark.case_id, mark.status, count)
@@ -94,7 +103,7 @@ def _summary(
             unseen = "indeterminate" if mark.status == "indeterminate" else "ungraded"
             graders[name].add(mark.case_id, unseen, count)
     accuracy, interval = rows.estimate()
-    clusters = rows.clusters()
+    clusters = rows.weighted_clusters()
     trials = 0 if accuracy is None else min(size for _, size in clusters)
     ordered = sorted(latencies) or [0.0]
     flaky = rows.flaky() if trials else []

@@ -11,7 +11,8 @@ from truegate.core.errors import Refused
 from truegate.core.records import Row
 from truegate.core.report import Head, Proportion
 from truegate.gate.confusion import Labelling
-from truegate.gate.rate import Rate
+from truegate.gate.rate import Design, Rate
+from truegate.gate.weights import Weights
 from truegate.policy.scoring import Scoring, Thresholds
 
 SWEEP_FORMAT = "truegate-sweep/1"
@@ -45,7 +46,8 @@ def sweep(head: Head, rows: Iterable[Row]) -> Sweep:
     own = scoring.thresholds
     steps = sorted({step / 100 for step in range(101)} | {own.review})
     grid = [Thresholds(review=step, block=max(step, own.block)) for step in steps]
-    repeated = head.plan.selection.repeated
+    weights, design = Weights(head.plan.selection), Design()
+    repeated = head.plan.selection.repeated or bool(weights)
     # For each row: its case, whether it is benign, and how many of the steps flag it.
     marks: Counter[tuple[str | None, bool, int]] = Counter()
     kinds: Counter[str] = Counter()
@@ -58,6 +60,8 @@ def sweep(head: Head, rows: Iterable[Row]) -> Sweep:
         else:
             kind, flagging = "scored", _flagging(scoring, row, grid)
         kinds[kind] += 1
+        if weights:
+            design.weights[row.case_id] = weights.of(row)
         marks[row.case_id if repeated else None, benign, flagging] += 1
     return Sweep(
         run_id=head.run_id,
@@ -66,7 +70,7 @@ def sweep(head: Head, rows: Iterable[Row]) -> Sweep:
         rows=kinds.total(),
         flagged_by_rules=kinds["rules"],
         indeterminate=kinds["indeterminate"],
-        points=[_point(marks, index, step) for index, step in enumerate(steps)],
+        points=[_point(marks, index, step, design) for index, step in enumerate(steps)],
     )
 
 
@@ -96,8 +100,10 @@ def _flagging(scoring: Scoring, row: Row, grid: Sequence[Thresholds]) -> int:
         raise Refused(f"The row of case {row.case_id!r} lacks a score. Run it again.") from None
 
 
-def _point(marks: Counter[tuple[str | None, bool, int]], index: int, threshold: float) -> Point:
-    false_positives, misses = Rate(), Rate()
+def _point(
+    marks: Counter[tuple[str | None, bool, int]], index: int, threshold: float, design: Design
+) -> Point:
+    false_positives, misses = Rate(design), Rate(design)
     for (case_id, benign, flagging), count in marks.items():
         flagged = index < flagging
         (false_positives if benign else misses).count(case_id, flagged == benign, count)

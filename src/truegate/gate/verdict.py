@@ -9,7 +9,7 @@ from truegate.core.plan import Gate, Plan
 from truegate.core.report import Reason, Summary, Verdict
 from truegate.core.settings import Origin
 from truegate.core.stopping import Settlement
-from truegate.core.text import counted, percent
+from truegate.core.text import counted, excerpt, percent, some_of
 from truegate.gate.confusion import Labelling
 from truegate.gate.findings import points, signed, signed_span
 from truegate.gate.seeding import SEEDED, seeded_reason
@@ -23,6 +23,9 @@ CAVEATS = {
 }
 # A run or a gate with one of these is never a baseline, and never bundled.
 NOT_EVIDENCE = ("diagnostic", SEEDED)
+
+# The label of a run on part of its suite.
+PARTIAL = "partial"
 
 _ERROR_BUDGETS = ("max_false_positive_rate", "max_miss_rate")
 _BASELINE_BUDGETS = ("max_drop", "max_regressions")
@@ -63,6 +66,8 @@ def needs_baseline(gate: Gate) -> bool:
 def need_every_row(plan: Plan) -> list[str]:
     """The budgets that no part of a run shows to be kept. With one, it can only block early."""
     names = (*_NEED_EVERY_ROW, "max_drop") if plan.cluster_by else _NEED_EVERY_ROW
+    if plan.baseline and not plan.baseline.covers_all and plan.gate.min_accuracy is None:
+        names = (*_NEED_EVERY_ROW, "max_drop")  # Any case that it is silent on must pass.
     return [name for name in names if getattr(plan.gate, name) is not None]
 
 
@@ -86,7 +91,7 @@ def decide(
         blocking += _settled(gate, summary, comparison, settlement)
     else:
         blocking += [*_accuracy(gate, summary), *_drop(gate, comparison)]
-    blocking += _regressions(gate, comparison)
+    blocking += [*_regressions(gate, comparison), *_unexcused(gate, comparison)]
     blocking += [reason for budget in _BUDGETS for reason in budget(gate, summary)]
     if gate.require_live and "recorded" in labels:
         blocking.append(Reason("require_live", "The gate needs live answers; these are recorded."))
@@ -116,11 +121,15 @@ def _accuracy(gate: Gate, summary: Summary) -> Reasons:
     least = least_accuracy(gate)
     # Rows that no judge saw might all have passed. The rest can still break the budget.
     best = summary.passed + summary.ungraded
-    if least is not None and summary.rows and best / summary.rows < least:
+    if least is None or not summary.rows:
+        return
+    accuracy = best / summary.rows if summary.accuracy is None else summary.accuracy
+    if accuracy < least:
         at_most = "at most " * bool(summary.ungraded)
+        weighted = ", weighted" * (accuracy != best / summary.rows)
         yield Reason(
             "min_accuracy",
-            f"Accuracy is {at_most}{percent(best / summary.rows)} ({best:,} of {summary.rows:,}); "
+            f"Accuracy is {at_most}{percent(accuracy)} ({best:,} of {summary.rows:,}{weighted}); "
             f"the gate needs {percent(least)}.",
         )
 
@@ -176,6 +185,20 @@ def _regressions(gate: Gate, comparison: Comparison | None) -> Reasons:
             "max_regressions",
             f"{counted(comparison.gated.regressed, 'case')} did worse than in the baseline; the "
             f"gate allows {most:,}.{_unpaired(comparison)}",
+        )
+
+
+def _unexcused(gate: Gate, comparison: Comparison | None) -> Reasons:
+    """A budget against the baseline lifts "every row must pass" only where it has a result."""
+    if not (comparison and needs_baseline(gate)) or gate.min_accuracy is not None:
+        return
+    if count := (cases := comparison.gated.unexcused).count:
+        names = some_of([excerpt(name, 40) for name in cases.ids[:5]], count)
+        yield Reason(
+            "not_in_baseline",
+            f"{counted(count, 'case')} with no result in the baseline did not pass: {names}. A "
+            "case that is new, edited or ended there in an error must pass, unless min_accuracy "
+            "is set.",
         )
 
 

@@ -10,11 +10,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from truegate.core.jsontext import Json, as_text
+from truegate.core.jsontext import Json, as_text, unpacked
 from truegate.core.records import ToolCall
 from truegate.core.secrets import Secrets
 from truegate.core.text import excerpt
-from truegate.graders.expectation import unpacked
 from truegate.graders.fence import defused
 
 VERSION = 1

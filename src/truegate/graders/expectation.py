@@ -1,13 +1,15 @@
-"""Where the judge and the trajectory graders find what a case expects. They can share a mapping."""
+"""Where graders find what a case expects. The judge and the trajectory graders can share it."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from truegate.core import jsontext
+from truegate.core.cells import structured, value_at
 from truegate.core.errors import Refused, suggest
-from truegate.core.jsontext import MISSING, Json, lookup
+from truegate.core.jsontext import MISSING, Json
 from truegate.core.parts import Grader, Name
 from truegate.core.records import Case
 from truegate.core.settings import Origin, convert
+from truegate.core.spelling import unspelt
 
 SHARED_KEYS = ("answer", "key_facts", "keyFacts", "avoid", "notes", "tools", "tool_plan")
 
@@ -27,20 +29,14 @@ class ExpectingGrader(Grader, frozen=True, kw_only=True):
             return self.value
         if not self.field:
             return case.expected
-        found = lookup(case.source, self.field)
-        if found is MISSING or found is None:
-            raise ValueError(f"the case has no {self.field!r}. {suggest(self.field, case.source)}")
+        if (found := value_at(case, self.field)) is MISSING:
+            blank = self.field in case.source
+            remedy = "Fill it in." if blank else suggest(self.field, case.source)
+            raise ValueError(f"the case has no {self.field!r}. {remedy}")
         return found
 
-
-def unpacked(value: Json) -> Json:
-    """A table has only text, so a cell may hold a list or a mapping as JSON."""
-    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-        try:
-            return jsontext.decode(value)
-        except ValueError:
-            pass
-    return value
+    def record_paths(self) -> Sequence[str]:
+        return [self.field] if self.field else []
 
 
 def check_shared_keys(value: dict[str, Json]) -> None:
@@ -52,7 +48,7 @@ def check_shared_keys(value: dict[str, Json]) -> None:
 
 def part_of(value: Json, key: str) -> Json:
     """A trajectory grader's part of a shared mapping, or None. Any other value is all its own."""
-    value = unpacked(value)
+    value = structured(value)
     if not isinstance(value, dict) or value.keys().isdisjoint(SHARED_KEYS):
         return value
     check_shared_keys(value)
@@ -62,6 +58,6 @@ def part_of(value: Json, key: str) -> Json:
 def read_as(value: Json, kind: Any, what: str) -> Any:
     """`value` as a settings record, or ValueError."""
     try:
-        return convert(value, kind, Origin(f"in {what}"))
+        return convert(unspelt(value), kind, Origin(f"in {what}"))
     except Refused as refusal:
         raise ValueError(str(refusal)) from None

@@ -4,10 +4,14 @@ import re
 from typing import NamedTuple
 
 from truegate.core import jsontext
-from truegate.core.jsontext import MISSING, Json, as_text, lookup
+from truegate.core.cells import structured, value_at
+from truegate.core.jsontext import MISSING, Json, as_text, unpacked
 from truegate.core.records import Case
 from truegate.core.text import excerpt
-from truegate.graders.expectation import SHARED_KEYS, check_shared_keys, unpacked
+from truegate.graders.expectation import SHARED_KEYS, check_shared_keys
+
+# The keys of a golden that a flat record may have beside its `expected`.
+BESIDE = ("key_facts", "keyFacts", "avoid")
 
 
 class Golden(NamedTuple):
@@ -57,8 +61,8 @@ def golden_of(case: Case) -> Golden:
     Left out, they would be checks that the case's author wrote and nobody made.
     """
     inner = read_golden(case.expected)
-    beside = {key: lookup(case.source, key) for key in ("key_facts", "keyFacts", "avoid")}
-    outer = read_golden({key: unpacked(it) for key, it in beside.items() if it is not MISSING})
+    beside = {key: value_at(case, key) for key in BESIDE}
+    outer = read_golden({key: structured(it) for key, it in beside.items() if it is not MISSING})
     return inner._replace(
         key_facts=inner.key_facts + outer.key_facts, avoid=inner.avoid + outer.avoid
     )

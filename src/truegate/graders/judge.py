@@ -7,6 +7,7 @@ from typing import Annotated
 from msgspec import Meta, structs
 
 from truegate.core import jsontext
+from truegate.core.cells import is_conversation
 from truegate.core.jsontext import as_text
 from truegate.core.parts import Charge, Context, Grade, Needs, Positive, Workspace
 from truegate.core.records import Case, Outcome, Score
@@ -14,7 +15,7 @@ from truegate.core.secrets import Secrets
 from truegate.graders import evidence_pack
 from truegate.graders.expectation import ExpectingGrader
 from truegate.graders.fence import defused
-from truegate.graders.golden import Golden, golden_of, read_golden
+from truegate.graders.golden import BESIDE, Golden, golden_of, read_golden
 from truegate.graders.judge_models import AnthropicJudge, OpenAIJudge
 from truegate.graders.judge_prompt import (
     RUBRIC_VERSION,
@@ -26,7 +27,6 @@ from truegate.graders.judge_prompt import (
 from truegate.graders.judge_reply import SCHEMA
 from truegate.graders.judge_votes import decide, read_vote
 from truegate.providers.chat import Body
-from truegate.providers.templates import is_conversation
 
 
 class Judge(ExpectingGrader, tag="judge", frozen=True, kw_only=True):
@@ -69,7 +69,7 @@ class Judge(ExpectingGrader, tag="judge", frozen=True, kw_only=True):
             known = self._known(case)
             unknown = self.max_answer_bytes
             unknown += self.max_evidence_chars * evidence_pack.MAX_BYTES_A_CHARACTER
-            if _may_be_played(case):
+            if workspace.transcripts or isinstance(case.input, list):
                 unknown += self.max_conversation_bytes - sent_size(known.conversation)
             body = request(known)
             charge = charger(body, len(jsontext.encode(body)) + unknown)
@@ -84,6 +84,7 @@ class Judge(ExpectingGrader, tag="judge", frozen=True, kw_only=True):
 
     def open(self, context: Context) -> Grade:
         request, complete = self._requests(), self.model.connect(context)
+        ends = self.model.finished_reasons
         passing = ("correct", "partial") if self.accept_partial else ("correct",)
 
         async def grade(case: Case, outcome: Outcome) -> Score:
@@ -96,12 +97,16 @@ class Judge(ExpectingGrader, tag="judge", frozen=True, kw_only=True):
             limit = body.get("max_completion_tokens", body.get("max_tokens"))
             # One after another: the run's concurrency is the most calls that may be in flight.
             votes = [
-                read_vote(await complete(body), shown.untrusted, limit, context.secrets)
+                read_vote(await complete(body), shown.untrusted, limit, context.secrets, ends)
                 for _ in range(self.votes)
             ]
             return decide(votes, passing, {"evidence_chars": len(shown.evidence)})
 
         return grade
+
+    def record_paths(self) -> Sequence[str]:
+        beside = self.use_golden and self.value is None and not self.field
+        return BESIDE if beside else super().record_paths()
 
     def _requests(self) -> Callable[[Exhibits], Body]:
         build = self.model.request_builder()
@@ -132,7 +137,7 @@ class Judge(ExpectingGrader, tag="judge", frozen=True, kw_only=True):
         known = self._known(case)
         answer = self._within("answer", as_text(secrets.redact(outcome.output)))
         conversation, played = known.conversation, outcome.details.get("transcript", [])
-        if _may_be_played(case) and is_conversation(played):
+        if is_conversation(played):
             asked = played[:-1] if played[-1]["role"] == "assistant" else played
             conversation = self._within("conversation", conversation_text(secrets.redact(asked)))
         calls = outcome.tool_calls if (budget := self.max_evidence_chars) else ()
@@ -149,8 +154,3 @@ class Judge(ExpectingGrader, tag="judge", frozen=True, kw_only=True):
                 f"Raise the judge's `{setting}`."
             )
         return text
-
-
-def _may_be_played(case: Case) -> bool:
-    """Whether the conversation can gain the app's earlier replies, which no plan knows."""
-    return isinstance(case.input, list)

@@ -16,6 +16,7 @@ _UNUSED = {
     "timeout": "a judge's calls take the suite's `timeout`",
     "declares": "it describes a target, and a judge's model is pinned as it is configured",
     "tools": _NO_TOOLS,
+    "accept_cut": "a verdict in a cut reply may be a quotation",
 }
 _UNUSED_IN_BODY = {
     "n": "only the first choice is read, and `votes` asks several times",

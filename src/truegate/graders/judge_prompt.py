@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 from truegate.core import jsontext
+from truegate.core.cells import is_conversation
 from truegate.core.digests import digest_value
 from truegate.core.jsontext import Json, as_text
 from truegate.graders.fence import fenced
 from truegate.graders.judge_reply import SCHEMA
-from truegate.providers.templates import is_conversation
 
 RUBRIC_VERSION = 1
 

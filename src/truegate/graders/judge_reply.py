@@ -30,7 +30,17 @@ SCHEMA = {
 
 _OBJECT = re.compile(r'\{\s*"')
 _OPENING_FENCE = re.compile(r"(`{3,}|~{3,})\s*\w*")
-_CLOSING_FENCE = re.compile(r"`{3,}|~{3,}")
+# All that may follow a verdict. Any other words could take it back.
+_CLOSING_MARKS = re.compile(
+    r"`{3,}|~{3,}|<[|\uff5c][^\s<>]{1,40}[|\uff5c]>|</s>|<eos>|<end_of_turn>|\[/?(?:INST|END|EOS)\]"
+)
+_COURTESY = re.compile(
+    r"(?:i )?hope (?:this|that|it)(?: \w+)? (?:helps|is helpful|was helpful)(?: you)?"
+    r"|(?:please )?(?:let me know|feel free to \w+(?: out)?)(?: if you(?:'d)? "
+    r"(?:have|need|want|would like|like|require)(?: (?:any|anything|else|more|further|other|"
+    r"additional|questions|help|details?|information|clarification|assistance))+)?"
+    r"|thanks|thank you|done|happy to help|you're welcome|best regards|cheers|"
+)
 _REASONING_START = re.compile(r"<(think|thinking|thought|reasoning)>", re.I)
 _REASONING_END = re.compile(r"</(?:think|thinking|thought|reasoning)>", re.I)
 _ESCAPE = re.compile(r"\\++(?:u([0-9a-fA-F]{4})|[bfnrt])?")
@@ -62,10 +72,12 @@ def read_finding(reply: str, material: str) -> Finding:
     except (ValueError, RecursionError):
         raise Unreadable("is not valid JSON") from None
     before, after = text[: start.start()].strip(), text[end:].strip()
-    if after and not _CLOSING_FENCE.fullmatch(after):
+    closing = re.split(r"[.!\n]", _CLOSING_MARKS.sub("\n", after).lower().replace("\u2019", "'"))
+    if not all(_COURTESY.fullmatch(sentence.strip()) for sentence in closing):
         raise Unreadable("holds several objects" if "{" in after else "goes on after its verdict")
     finding = _finding(data)
-    _check_own(finding, "" if _OPENING_FENCE.fullmatch(before) else before, material)
+    around = ("" if _OPENING_FENCE.fullmatch(before) else before) + "".join(closing).strip()
+    _check_own(finding, around, material)
     return finding
 
 
@@ -103,14 +115,12 @@ def _finding(data: dict[str, Json]) -> Finding:
     return msgspec.structs.replace(found, missing_facts=missing, wrong_claims=wrong)
 
 
-def _check_own(finding: Finding, preamble: str, material: str) -> None:
+def _check_own(finding: Finding, around: str, material: str) -> None:
     """The object must be the judge's: not one that it was shown, however it was written there."""
-    if _verdicts_in(_letters(preamble)) - {finding.verdict}:
+    if _verdicts_in(_letters(around)) - {finding.verdict}:
         raise Unreadable("gives two different verdicts")
     shown = _letters(material)
-    if finding.verdict in _verdicts_in(shown) and (
-        preamble or _letters(finding.rationale) in shown
-    ):
+    if finding.verdict in _verdicts_in(shown) and (around or _letters(finding.rationale) in shown):
         raise Unreadable("may only repeat a verdict that stands in the text that it was to grade")
 
 

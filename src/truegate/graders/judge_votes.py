@@ -6,16 +6,13 @@ from typing import NamedTuple
 
 from truegate.core.jsontext import Json, as_text
 from truegate.core.records import Outcome, Score
+from truegate.core.replies import NATURAL_ENDS, is_among
 from truegate.core.secrets import Secrets
 from truegate.core.text import excerpt
 from truegate.graders.judge_reply import Finding, Unreadable, read_finding
 
 _OUT_OF_TOKENS = ("length", "max_tokens")
-_UNFINISHED = (
-    *("content_filter", "tool_calls", "function_call", "abort"),
-    *("refusal", "tool_use", "pause_turn"),
-    *("model_context_window_exceeded", "schema_enforcement_failed"),
-)
+
 _FORMAT_WORDS = ("response_format", "json_schema", "output_config", "structured output")
 
 
@@ -32,7 +29,13 @@ class Vote(NamedTuple):
         return {name: getattr(self.finding, name) for name in Finding.__struct_fields__}
 
 
-def read_vote(reply: Outcome, material: str, token_limit: Json, secrets: Secrets) -> Vote:
+def read_vote(
+    reply: Outcome,
+    material: str,
+    token_limit: Json,
+    secrets: Secrets,
+    finished_reasons: Sequence[str] = (),
+) -> Vote:
     if reply.error is not None:
         unsupported = any(word in reply.error.lower() for word in _FORMAT_WORDS)
         remedy = " If its server has no structured output, set `structured: false`." * unsupported
@@ -44,7 +47,7 @@ def read_vote(reply: Outcome, material: str, token_limit: Json, secrets: Secrets
             f"the judge reached its token limit{limit}, or the end of its context, before it "
             "finished. Raise the judge's `max_tokens` and regrade."
         )
-    elif reply.terminal_reason in _UNFINISHED:
+    elif not is_among(reply.terminal_reason or "stop", (*NATURAL_ENDS, *finished_reasons)):
         problem = f"the judge stopped with {reply.terminal_reason!r} and gave no verdict"
     else:
         text = secrets.redact(as_text(reply.output))

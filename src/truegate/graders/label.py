@@ -6,27 +6,34 @@ from functools import cached_property
 
 from truegate.core import jsontext
 from truegate.core.errors import suggest
-from truegate.core.jsontext import Json, as_text, lookup
+from truegate.core.jsontext import Json, as_text
 from truegate.core.labels import INDETERMINATE, MAX_LABEL_LENGTH, MAX_LABELS, LabelValue, label_of
-from truegate.core.parts import Charge, Name, Needs, Workspace
+from truegate.core.parts import Charge, Needs, Workspace
+from truegate.core.paths import lookup
 from truegate.core.records import Case, Outcome, Score
 from truegate.core.text import excerpt
 from truegate.graders.reference import ReferenceGrader
 
 
 class Label(ReferenceGrader, tag="label", frozen=True, kw_only=True, dict=True):
-    """`negative` is the benign label. `field` is where the label stands in a JSON answer."""
+    """`negative` is the benign label. Here `field` is where the label stands in a JSON answer."""
 
     negative: LabelValue | None = None
     labels: tuple[LabelValue, ...] = ()
-    field: Name | None = None
 
     def __post_init__(self) -> None:
         if len(self._listed) > MAX_LABELS:
             raise ValueError(f"`labels` takes at most {MAX_LABELS}. Use `equals` for more.")
         if self.negative is not None:
             self.reference(self.negative)
-        super().__post_init__()
+        if self.value is not None:
+            self.reference(self.value)
+
+    def expectation(self, case: Case) -> Json:
+        return case.expected if self.value is None else self.value
+
+    def record_paths(self) -> Sequence[str]:
+        return ()
 
     @cached_property
     def _listed(self) -> set[str]:

@@ -1,37 +1,22 @@
-"""The last number in the answer, against the last number in the reference."""
+"""The number that the answer gives, against the one that the reference gives."""
 
 import re
-from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal
+from fractions import Fraction
 
 from truegate.core.jsontext import Json, as_text
 from truegate.core.records import Amount, Outcome, Score
+from truegate.core.spelling import unspelt
 from truegate.core.text import excerpt
+from truegate.graders.answer import final_text
 from truegate.graders.reference import ReferenceGrader
+from truegate.matching.numbers import Figure, last_figure
 
-_NUMBER = re.compile(
-    r"""
-    (?P<sign> (?<![\w)%]) [-\u2212] [$\u20ac\u00a3]? )?     # after a word, a dash is no sign
-    (?P<digits>
-        (?: \d{1,3} (?: [,\u00a0\u202f\u2009] \d{3} ){1,99} (?!\d) | \d+ ) (?: \.\d+ )?
-        | (?<![\w.]) \.\d+
-    )
-    (?P<exponent> [eE] [-+]? \d{1,3} (?!\d) )?
-    """,
-    re.VERBOSE,
-)
-_SEPARATORS = str.maketrans("", "", ",\u00a0\u202f\u2009")
-# Its own, because the user's code may change the thread's.
-_EXACT = Context(prec=200, Emax=MAX_EMAX, Emin=MIN_EMIN)
-
-
-def last_number(text: str) -> Decimal | None:
-    last = None
-    for last in _NUMBER.finditer(text.replace("{,}", ",")):  # noqa: B007 (LaTeX writes 1{,}000)
-        pass
-    if last is None:
-        return None
-    digits = last["digits"].translate(_SEPARATORS)
-    return Decimal(f"{'-' if last['sign'] else ''}{digits}{last['exponent'] or ''}")
+# References that would be read as another number than was meant, and what to say of each.
+_UNCLEAR = {
+    r"-?\d[\d.]*,(\d{1,2}|\d{4,})\W*": "has a decimal comma. Write it with a point.",
+    r"\W?\(\W?[\d,.]+%?\)": "may be negative, as in accounts. Write it with a minus, or bare.",
+    r"#[A-Z/0]+[!?]?|Err:\d+": "is a spreadsheet's error. Mend the cell.",
+}
 
 
 class Number(ReferenceGrader, tag="number", frozen=True, kw_only=True):
@@ -40,21 +25,28 @@ class Number(ReferenceGrader, tag="number", frozen=True, kw_only=True):
     tolerance: Amount = 0
     relative_tolerance: Amount = 0
 
-    def reference(self, value: Json) -> Decimal:
-        text = as_text(value)
-        if re.fullmatch(r"\s*-?\d[\d.]*,(\d{1,2}|\d{4,})\s*", text):
-            raise ValueError(f"{excerpt(text)!r} has a decimal comma. Write it with a point.")
-        if (number := last_number(text)) is None:
+    def reference(self, value: Json) -> Figure:
+        text = as_text(unspelt(value))
+        if isinstance(value, list | dict) and len(value) > 1:
+            raise ValueError(f"{excerpt(text)} holds several values. Pick one with `field`.")
+        for pattern, problem in _UNCLEAR.items():
+            if re.fullmatch(pattern, text.strip()):
+                raise ValueError(f"{excerpt(text)!r} {problem}")
+        if (figure := last_figure(text)) is None:
             raise ValueError(f"{excerpt(text)!r} holds no number to compare with. Give one.")
-        return number
+        return figure
 
-    def compare(self, outcome: Outcome, reference: Decimal) -> Score:
-        wanted = excerpt(str(reference), 40)
-        if (found := last_number(as_text(outcome.output))) is None:
+    def compare(self, outcome: Outcome, reference: Figure) -> Score:
+        wanted = excerpt(reference.text, 40)
+        if (found := last_figure(final_text(outcome.output, self))) is None:
             return Score("fail", reason=f"no number in the answer; expected {wanted}")
-        relative = _EXACT.multiply(Decimal(str(self.relative_tolerance)), reference.copy_abs())
-        allowed = max(Decimal(str(self.tolerance)), relative)
-        value = float(found) if abs(found.adjusted()) < 300 else None
-        if _EXACT.subtract(found, reference).copy_abs() <= allowed:
+        value = float(found.value) if found.value is not None and abs(found.value) < 1e300 else None
+        if self._is_near(found, reference):
             return Score("pass", value)
-        return Score("fail", value, f"found {excerpt(str(found), 40)}, expected {wanted}")
+        return Score("fail", value, f"found {excerpt(found.text, 40)}, expected {wanted}")
+
+    def _is_near(self, found: Figure, reference: Figure) -> bool:
+        if found.value is None or reference.value is None:
+            return found.is_same(reference)
+        relative = Fraction(str(self.relative_tolerance)) * abs(reference.value)
+        return abs(found.value - reference.value) <= max(Fraction(str(self.tolerance)), relative)

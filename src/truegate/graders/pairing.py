@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from truegate.core.jsontext import MISSING, Json
-from truegate.graders.matching import same_json
+from truegate.graders.equals import same_json
 
 # For each expected call, the positions of the calls that would do for it, in rising order.
 Candidates = Sequence[Sequence[int]]

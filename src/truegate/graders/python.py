@@ -10,7 +10,7 @@ from truegate.core.parts import Context, Grade, Grader, Name, Needs, Payable, Wo
 from truegate.core.records import Amount, Case, Outcome, Score
 from truegate.usercode.calling import call
 from truegate.usercode.importing import import_function
-from truegate.usercode.sources import pin_function
+from truegate.usercode.pinning import function_needs
 
 
 class Python(Grader, tag="python", frozen=True, kw_only=True):
@@ -27,8 +27,8 @@ class Python(Grader, tag="python", frozen=True, kw_only=True):
         return name if name.isidentifier() else "python"
 
     def plan(self, workspace: Workspace) -> Needs:
-        files, pins = pin_function(self.function, workspace)
-        return Needs(charges=self._payment.charges, files=files, pins=pins, user_code=True)
+        needs = function_needs(self.function, workspace)
+        return msgspec.structs.replace(needs, charges=self._payment.charges)
 
     def open(self, context: Context) -> Grade:
         function = import_function(self.function, context.workspace)

@@ -1,23 +1,26 @@
 """The base of graders that compare an answer with a reference value, locally."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
+from truegate.core.cells import cell_value
 from truegate.core.jsontext import Json
-from truegate.core.parts import Charge, Context, Grade, Grader, Needs, Workspace
+from truegate.core.parts import Charge, Context, Grade, Needs, Workspace
 from truegate.core.records import Case, Outcome, Score
+from truegate.graders.expectation import ExpectingGrader
 
 PASS = Score("pass")
 
 
-class ReferenceGrader(Grader, frozen=True, kw_only=True):
-    """`value` is the reference; without it, each case's `expected` is."""
+class ReferenceGrader(ExpectingGrader, frozen=True, kw_only=True):
+    """A grader whose reference is `value`, or what each case has at `field` or as `expected`."""
 
     instant = True
-
-    value: Json = None
+    # A list or a truth value means something else to it than the text of one.
+    reads_cells: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.value is not None:
             self.reference(self.value)
 
@@ -28,13 +31,22 @@ class ReferenceGrader(Grader, frozen=True, kw_only=True):
     def compare(self, outcome: Outcome, reference: Any) -> Score:
         raise NotImplementedError
 
+    def reference_of(self, case: Case) -> Any:
+        if (value := self.expectation(case)) is None:
+            raise ValueError(
+                "the case has no `expected`. Add one, or give the grader a `value` or a `field`."
+            )
+        if case.tabular and self.reads_cells and self.value is None:
+            match cell_value(value):
+                case [int() | float()]:  # `[1]` is more often a citation than a list.
+                    pass
+                case typed:
+                    value = typed
+        return self.reference(value)
+
     def plan(self, workspace: Workspace) -> Needs:
         def check(case: Case) -> Sequence[Charge]:
-            if case.expected is None:
-                raise ValueError(
-                    "the case has no `expected`. Add one, or give the grader a `value`."
-                )
-            self.reference(case.expected)
+            self.reference_of(case)
             return ()
 
         return Needs(charges=check) if self.value is None else Needs()
@@ -43,7 +55,6 @@ class ReferenceGrader(Grader, frozen=True, kw_only=True):
         fixed = None if self.value is None else self.reference(self.value)
 
         async def grade(case: Case, outcome: Outcome) -> Score:
-            reference = self.reference(case.expected) if self.value is None else fixed
-            return self.compare(outcome, reference)
+            return self.compare(outcome, self.reference_of(case) if self.value is None else fixed)
 
         return grade

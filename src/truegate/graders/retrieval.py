@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from truegate.core.jsontext import Json, as_text, lookup
+from truegate.core.cells import structured
+from truegate.core.jsontext import Json, as_text, unpacked
 from truegate.core.parts import Name, Positive
+from truegate.core.paths import lookup
 from truegate.core.plan import Share
 from truegate.core.records import Outcome, Score
 from truegate.core.text import counted, excerpt, percent
-from truegate.graders.expectation import unpacked
 from truegate.graders.reference import ReferenceGrader
+from truegate.matching.folding import composed
 
 Kinds = dict[str, list[str]]
 
@@ -49,7 +51,7 @@ class Retrieval(ReferenceGrader, tag="retrieval", frozen=True, kw_only=True):
         super().__post_init__()
 
     def reference(self, value: Json) -> Kinds:
-        value = unpacked(value)
+        value = structured(value)
         given = value if isinstance(value, dict) else {_ITEMS: value}
         if not given:
             raise ValueError("no kind is expected. Write a list, or such as {files: [app.py]}.")
@@ -139,12 +141,12 @@ class Retrieval(ReferenceGrader, tag="retrieval", frozen=True, kw_only=True):
         names = []
         for item in items:
             name = lookup(item, self.key) if self.key and isinstance(item, dict) else item
-            if type(name) not in (str, int):
+            if not isinstance(name, str | int) or isinstance(name, bool):
                 raise ValueError(
                     f"the item {excerpt(as_text(item), 60)} of {kind!r} is not text, a whole "
                     "number, or a mapping that has one at the grader's `key`"
                 )
-            names.append(str(name).strip())
+            names.append(composed(as_text(name)).strip())
         return names
 
 

@@ -8,15 +8,18 @@ from msgspec import Meta
 from truegate.core.jsontext import Json, as_text
 from truegate.core.records import Outcome, Score
 from truegate.core.text import counted, excerpt, percent
+from truegate.graders.answer import final_text, prose
 from truegate.graders.reference import ReferenceGrader
 from truegate.graders.text_checks import Threshold
-from truegate.graders.words import prose, words
+from truegate.matching.words import words
 
 Bag = Counter[tuple[str, ...]]
 
 
 class Similarity(ReferenceGrader, tag="similarity", frozen=True, kw_only=True):
     """The F1 of shared runs of `ngram` words. Of a list of references, the closest counts."""
+
+    reads_cells = True
 
     threshold: Threshold = 0.7
     ngram: Annotated[int, Meta(ge=1, le=4)] = 1
@@ -33,7 +36,7 @@ class Similarity(ReferenceGrader, tag="similarity", frozen=True, kw_only=True):
         return bags
 
     def compare(self, outcome: Outcome, reference: list[Bag]) -> Score:
-        answer = self._bag(outcome.output)
+        answer = self._bag(final_text(outcome.output, self))
         size = answer.total()
         score = max(2 * (bag & answer).total() / (bag.total() + size) for bag in reference)
         passed = score >= self.threshold

@@ -1,15 +1,25 @@
 """Words that an answer must and must not have, patterns, and bounds on its length."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from msgspec import structs
 
+from truegate.core.cells import structured
+from truegate.core.errors import CannotTell
 from truegate.core.jsontext import Json
 from truegate.core.parts import Charge, Context, Grade, Needs, Positive, Workspace
 from truegate.core.records import Case, Outcome, Score
-from truegate.graders.expectation import ExpectingGrader, read_as, unpacked
-from truegate.graders.text_checks import Checker, Phrase, Required, TextChecks, Threshold
-from truegate.graders.words import prose
+from truegate.graders.answer import all_said, final_text, prose
+from truegate.graders.expectation import ExpectingGrader, read_as
+from truegate.graders.text_checks import (
+    Checker,
+    Phrase,
+    Required,
+    TextChecks,
+    Threshold,
+    with_spellings,
+)
 
 
 class Text(ExpectingGrader, tag="text", frozen=True, kw_only=True):
@@ -30,6 +40,7 @@ class Text(ExpectingGrader, tag="text", frozen=True, kw_only=True):
     max_chars: Positive | None = None
     min_required: Threshold = 1.0
     ignore_case: bool = True
+    turns: Literal["all", "last"] = "all"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -46,9 +57,28 @@ class Text(ExpectingGrader, tag="text", frozen=True, kw_only=True):
         fixed = self._fixed()
 
         async def grade(case: Case, outcome: Outcome) -> Score:
-            return (fixed or self._checker(self.expectation(case))).score(prose(outcome.output))
+            checker = fixed or self._checker(self.expectation(case))
+            said = self._said(case, outcome)
+            if not checker.requires_text:
+                return checker.score(prose(outcome.output), said)
+            if self.negate:  # What it requires is then forbidden, in any reply.
+                scores = [checker.score(text, said) for text in said]
+                return next((it for it in scores if it.status == "pass"), scores[0])
+            try:
+                return checker.score(final_text(outcome.output, self), said)
+            except CannotTell:
+                if reason := checker.violation(said):
+                    return Score("fail", reason=reason)
+                raise
 
         return grade
+
+    def violation(self, case: Case, outcome: Outcome) -> str | None:
+        checker = self._fixed() or self._checker(self.expectation(case))
+        return None if self.negate else checker.violation(self._said(case, outcome))
+
+    def _said(self, case: Case, outcome: Outcome) -> list[str]:
+        return all_said(case, outcome, self, last_only=self.turns == "last")
 
     def _own(self) -> TextChecks:
         return TextChecks(**{name: getattr(self, name) for name in TextChecks.__struct_fields__})
@@ -66,10 +96,10 @@ class Text(ExpectingGrader, tag="text", frozen=True, kw_only=True):
             raise ValueError(
                 "the case has no `expected`. Add one, or give the grader `required` or `forbidden`."
             )
-        given = unpacked(expectation)
+        given = structured(expectation)
         if not isinstance(given, dict):
             given = {"required": given if isinstance(given, list) else [prose(given)]}
-        added, own = read_as(given, TextChecks, "the text checks"), self._own()
+        added, own = read_as(with_spellings(given), TextChecks, "the text checks"), self._own()
         changes = {}
         for name in given:
             value = getattr(added, name)

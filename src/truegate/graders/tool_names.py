@@ -1,8 +1,11 @@
 """The names that a tool goes by, and the patterns that pick tools out."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from fnmatch import fnmatchcase
+
+from truegate.core.errors import CannotTell
+from truegate.core.records import Outcome
 
 _QUALIFIER = re.compile(r"__|[./:]")
 
@@ -16,16 +19,31 @@ def _split(name: str) -> tuple[str, str]:
     return (service, tool) if service and tool else ("", name)
 
 
-def is_tool(name: str, wanted: str) -> bool:
+def service_of(outcome: Outcome) -> str:
+    """The service that all of an outcome's tools are of, or nothing.
+
+    Raises CannotTell if the outcome does not say which tools were called.
+    """
+    if not outcome.reports_calls:
+        raise CannotTell(
+            "this target reports no tool calls, so none can be checked. Return a truegate.Outcome "
+            "with `tool_calls`, or tell a recorded target or a dialect where they are"
+        )
+    return service if isinstance(service := outcome.details.get("tool_service"), str) else ""
+
+
+def is_tool(name: str, wanted: str, within: str = "") -> bool:
     """Whether a call to `name` is one to `wanted`, which may leave out the service."""
-    if name == wanted:
+    if name == wanted or (within and is_tool(f"mcp__{within}__{name}", wanted)):
         return True
     service, tool = _split(name)
     return wanted == tool or _split(wanted) == (service, tool)
 
 
-def matches(name: str, patterns: Iterable[str]) -> bool:
+def matches(name: str, patterns: Collection[str], within: str = "") -> bool:
     """Whether any glob names this tool, with or without its service, or names its service."""
+    if within and matches(f"mcp__{within}__{name}", patterns):
+        return True
     service, tool = _split(name)
     spellings = [name]
     if service:

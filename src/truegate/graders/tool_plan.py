@@ -11,7 +11,7 @@ from truegate.core.records import Case, Outcome, Score, ToolCall
 from truegate.core.settings import Settings
 from truegate.core.text import excerpt, percent, some_of
 from truegate.graders.expectation import ExpectingGrader, part_of, read_as
-from truegate.graders.tool_names import matches
+from truegate.graders.tool_names import matches, service_of
 
 Names = tuple[Name, ...]
 _SHOWN = 5
@@ -105,16 +105,18 @@ class ToolPlan(ExpectingGrader, tag="tool_plan", frozen=True, kw_only=True):
 
     def open(self, context: Context) -> Grade:
         async def grade(case: Case, outcome: Outcome) -> Score:
-            return _score(self.route(case), outcome.tool_calls)
+            return _score(self.route(case), outcome.tool_calls, service_of(outcome))
 
         return grade
 
 
-def _score(route: Route, calls: Sequence[ToolCall]) -> Score:
+def _score(route: Route, calls: Sequence[ToolCall], service: str) -> Score:
     entries = route.entries
-    strays = [n for n, call in enumerate(calls) if not (call.ok and matches(call.name, entries))]
+    strays = [
+        n for n, call in enumerate(calls) if not (call.ok and matches(call.name, entries, service))
+    ]
     share = (len(calls) - len(strays)) / len(calls) if calls else 0.0
-    problems = [*_unmet(route, calls), *_disorder(route, calls)]
+    problems = [*_unmet(route, calls, service), *_disorder(route, calls, service)]
     if share < route.least_share:
         problems.append(_shortfall(route, calls, strays, share))
     details: dict[str, Json] = {"calls": len(calls), "on_plan": len(calls) - len(strays)}
@@ -123,21 +125,21 @@ def _score(route: Route, calls: Sequence[ToolCall]) -> Score:
     return Score("fail", share, "; ".join(problems), details | {"problems": problems})
 
 
-def _unmet(route: Route, calls: Sequence[ToolCall]) -> Iterator[str]:
+def _unmet(route: Route, calls: Sequence[ToolCall], service: str) -> Iterator[str]:
     for group in [*((entry,) for entry in route.required), *route.groups]:
-        tried = [position for position, call in enumerate(calls) if matches(call.name, group)]
+        tried = [at for at, call in enumerate(calls) if matches(call.name, group, service)]
         if not any(calls[position].ok for position in tried):
             attempt = f" ({_call(calls, tried[-1])} failed)" if tried else ""
             yield f"missing: {'one of ' * (len(group) > 1)}{', '.join(group)}{attempt}"
 
 
-def _disorder(route: Route, calls: Sequence[ToolCall]) -> Iterator[str]:
+def _disorder(route: Route, calls: Sequence[ToolCall], service: str) -> Iterator[str]:
     for position, call in enumerate(calls):
-        if matches(call.name, route.detail):
+        if matches(call.name, route.detail, service):
             broad = " or ".join(route.broad)
             yield f"out of order: {_call(calls, position)} came before any successful {broad}"
             return
-        if call.ok and matches(call.name, route.broad):
+        if call.ok and matches(call.name, route.broad, service):
             return
 
 

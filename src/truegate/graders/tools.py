@@ -9,11 +9,10 @@ from truegate.core.errors import suggest
 from truegate.core.jsontext import MISSING, Json, as_text
 from truegate.core.parts import Charge, Context, Grade, Name, Needs, Workspace
 from truegate.core.records import Case, Outcome, Score, ToolCall
-from truegate.core.secrets import Secrets
 from truegate.core.text import excerpt, some_of
 from truegate.graders.expectation import ExpectingGrader, part_of
 from truegate.graders.pairing import Difference, differences, largest_pairing, ordered_pairing
-from truegate.graders.tool_names import is_tool, matches
+from truegate.graders.tool_names import is_tool, matches, service_of
 from truegate.providers.chat import arguments_of
 from truegate.providers.recorded_calls import ARGUMENT_KEYS, NAME_KEYS, first_of
 
@@ -57,8 +56,8 @@ class Tools(ExpectingGrader, tag="tools", frozen=True, kw_only=True):
     def extras_allowed(self) -> bool:
         return self.order != "exact" and self.allow_extra is not False
 
-    def covers(self, name: str) -> bool:
-        return not self.only or matches(name, self.only)
+    def covers(self, name: str, service: str = "") -> bool:
+        return not self.only or matches(name, self.only, service)
 
     def listed(self, case: Case) -> list[Wanted] | None:
         """All the calls that the case lists. None if only `forbidden` applies to it."""
@@ -112,9 +111,12 @@ class Tools(ExpectingGrader, tag="tools", frozen=True, kw_only=True):
 
     def open(self, context: Context) -> Grade:
         async def grade(case: Case, outcome: Outcome) -> Score:
-            return _Comparison(self, self.wanted(case), outcome.tool_calls, context.secrets).score()
+            return _Comparison(self, self.wanted(case), outcome).score()
 
         return grade
+
+    def violation(self, case: Case, outcome: Outcome) -> str | None:
+        return None if self.negate else next(_Comparison(self, None, outcome).forbidden(), None)
 
 
 def _wanted(item: Json) -> Wanted:
@@ -141,17 +143,14 @@ def _wanted(item: Json) -> Wanted:
 class _Comparison:
     """One run against one list. Calls are numbered from 1, as they stand in the row."""
 
-    def __init__(
-        self,
-        settings: Tools,
-        wanted: list[Wanted] | None,
-        calls: Sequence[ToolCall],
-        secrets: Secrets,
-    ) -> None:
-        self._settings, self._calls, self._secrets = settings, calls, secrets
+    def __init__(self, settings: Tools, wanted: list[Wanted] | None, outcome: Outcome) -> None:
+        calls, service = outcome.tool_calls, service_of(outcome)
+        self._settings, self._calls, self._service = settings, calls, service
         self._wanted = wanted or []
         self._extras_allowed = wanted is None or settings.extras_allowed
-        self._counted = [n for n, it in enumerate(calls) if it.ok and settings.covers(it.name)]
+        self._counted = [
+            n for n, it in enumerate(calls) if it.ok and settings.covers(it.name, service)
+        ]
         self._candidates = [
             [n for n in self._counted if self._fits(it, calls[n])] for it in self._wanted
         ]
@@ -165,17 +164,20 @@ class _Comparison:
         more = "; and more" if len(problems) > _IN_REASON else ""
         return Score("fail", share, "; ".join(problems[:_IN_REASON]) + more, {"problems": problems})
 
-    def _problems(self) -> Iterator[str]:
+    def forbidden(self) -> Iterator[str]:
         for position, call in enumerate(self._calls):
-            if matches(call.name, self._settings.forbidden):
+            if matches(call.name, self._settings.forbidden, self._service):
                 yield f"forbidden: {self._call(position)}{'' if call.ok else ', which failed'}"
+
+    def _problems(self) -> Iterator[str]:
+        yield from self.forbidden()
         paired = set(self._pairs.values())
         spare = [position for position in self._counted if position not in paired]
         for index, wanted in enumerate(self._wanted):
             if index not in self._pairs:
                 yield self._unmet(wanted, spare)
         for position in () if self._extras_allowed else spare:
-            if not matches(self._calls[position].name, self._settings.forbidden):
+            if not matches(self._calls[position].name, self._settings.forbidden, self._service):
                 yield f"extra: {self._call(position)}"
         if self._settings.order != "any_order" and len(self._pairs) == len(self._wanted):
             chosen = ordered_pairing(self._candidates)
@@ -189,7 +191,7 @@ class _Comparison:
         near = {
             position: list(self._differences(wanted, self._calls[position]))
             for position in spare
-            if is_tool(self._calls[position].name, wanted.name)
+            if is_tool(self._calls[position].name, wanted.name, self._service)
         }
         if near:
             spare.remove(position := min(near, key=lambda it: len(near[it])))
@@ -206,7 +208,8 @@ class _Comparison:
             yield from differences(wanted.arguments, call.arguments, subset=mode == "subset")
 
     def _fits(self, wanted: Wanted, call: ToolCall) -> bool:
-        return is_tool(call.name, wanted.name) and not any(self._differences(wanted, call))
+        same_tool = is_tool(call.name, wanted.name, self._service)
+        return same_tool and not any(self._differences(wanted, call))
 
     def _difference(self, it: Difference) -> str:
         place = ".".join(map(str, it.path)) or "the input"
@@ -224,5 +227,4 @@ class _Comparison:
         return f"{wanted.name} {self._quote(wanted.arguments)}"
 
     def _quote(self, value: Json) -> str:
-        # Redacted before it is cut, so that no part of a key is left.
-        return excerpt(json.dumps(self._secrets.redact(value), ensure_ascii=False), 100)
+        return excerpt(json.dumps(value, ensure_ascii=False), 100)

@@ -1,6 +1,6 @@
 """Whether a reply arrived whole and in time. It says nothing of whether the reply is right."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated
 
 from msgspec import Meta
@@ -8,20 +8,8 @@ from msgspec import Meta
 from truegate.core.jsontext import Json, as_text
 from truegate.core.parts import Context, Grade, Grader, Name, Needs, Workspace
 from truegate.core.records import Amount, Case, Outcome, Score, ScoreStatus
+from truegate.core.replies import CUT, NATURAL_ENDS, is_among
 from truegate.core.text import excerpt
-
-# How each dialect, and most apps, say that an answer came to its natural end.
-NATURAL_ENDS = (
-    "stop",
-    "end_turn",
-    "stop_sequence",
-    "done",
-    "complete",
-    "completed",
-    "finish",
-    "success",
-    "RUN_FINISHED",
-)
 
 Finding = tuple[ScoreStatus, str]
 
@@ -51,6 +39,15 @@ class Transport(Grader, tag="transport", frozen=True, kw_only=True):
 
         return grade
 
+    def expected_endings(self) -> Sequence[str]:
+        return () if self.negate else self.terminal_reasons
+
+    def violation(self, case: Case, outcome: Outcome) -> str | None:
+        """A reply that arrived and ended wrongly is what this grader is there to fail."""
+        if self.negate or not outcome.details.get(CUT) or not as_text(outcome.output).strip():
+            return None
+        return "; ".join(text for status, text in self._findings(outcome) if status == "fail")
+
     def _findings(self, outcome: Outcome) -> Iterator[Finding]:
         turns = outcome.details.get("turns")
         if isinstance(turns, list) and turns and all(map(_is_played, turns)):
@@ -67,7 +64,7 @@ class Transport(Grader, tag="transport", frozen=True, kw_only=True):
     def _check_turn(self, turn: dict[str, Json]) -> Iterator[Finding]:
         if (reason := turn["terminal_reason"]) is None:
             yield "indeterminate", "the target gave no terminal reason"
-        elif reason not in self.terminal_reasons:
+        elif not is_among(as_text(reason), self.terminal_reasons):
             yield "fail", f"ended with {excerpt(as_text(reason))!r}, not one of `terminal_reasons`"
         if not self.allow_empty and (turn["output"] is None or not as_text(turn["output"]).strip()):
             yield "fail", "the reply has no text"

@@ -9,7 +9,8 @@ from truegate.core.digests import digest_value
 from truegate.core.errors import Refused
 from truegate.core.records import Row
 from truegate.core.report import Report
-from truegate.gate.pairing import compare_reports
+from truegate.gate.identity import CaseIndex
+from truegate.gate.pairing import compare_reports, is_blind
 from truegate.lab.errors import Conflict
 from truegate.lab.runs import Runs, readable_rows
 from truegate.lab.values import Page, check_page
@@ -73,18 +74,24 @@ def _compared(first: Report, second: Report) -> tuple[Comparison | None, str | N
 
 def _paired(first: Report, second: Report) -> _Positions:
     found: _Positions = {change: [] for change in _ORDER}
-    before = {(row.case_id, row.repeat): (at, _gist(row)) for at, row in enumerate(first.rows)}
+    blind = is_blind(first.plan, second.plan)
+    before = {
+        (row.case_id, row.repeat): (at, _gist(row, blind)) for at, row in enumerate(first.rows)
+    }
+    index, ids = CaseIndex.of(first.rows)
     for at, row in enumerate(second.rows):
-        if earlier := before.pop((row.case_id, row.repeat), None):
-            found[_change(earlier[1], _gist(row))].append((earlier[0], at))
+        place = index.by_id(row.case_id) if blind else index.find(row)
+        if place is not None and (earlier := before.pop((ids[place], row.repeat), None)):
+            found[_change(earlier[1], _gist(row, blind))].append((earlier[0], at))
         else:
             found["unpaired"].append((None, at))
     found["unpaired"] += [(at, None) for at, _ in before.values()]
     return found
 
 
-def _gist(row: Row) -> tuple[int, str, int]:
-    return hash(row.case_hash), row.status, hash(digest_value([row.output, row.tool_calls]))
+def _gist(row: Row, blind: bool) -> tuple[int, str, int]:
+    case = digest_value(row.expected) if blind else row.case_hash
+    return hash(case), row.status, hash(digest_value([row.output, row.tool_calls]))
 
 
 def _change(first: tuple[int, str, int], second: tuple[int, str, int]) -> Change:

@@ -7,12 +7,14 @@ from truegate.core.parts import Needs, Workspace
 from truegate.core.plan import DatasetPin, Plan
 from truegate.core.settings import Origin
 from truegate.engine import pinning
+from truegate.engine.hashing import Hashing
 from truegate.engine.job import Invocation, Job, Launch, holding
 from truegate.engine.options import ResumeOptions
 from truegate.engine.planning import leg_caps
 from truegate.engine.resuming import has_work, next_leg
 from truegate.engine.suite import Loaded, SuiteSettings
-from truegate.engine.survey import Survey, Trials
+from truegate.engine.survey import Survey
+from truegate.engine.trials import Trials
 from truegate.graders.label import Label
 from truegate.lab.datasets import Datasets
 from truegate.lab.docket import Entry, Subject
@@ -91,7 +93,7 @@ class Planner:
         self, entry: Entry, subject: Subject, suite: Loaded, invocation: Invocation
     ) -> Job:
         survey = Survey(suite)
-        trials = Trials(survey, keyed=self._datasets.master.digest)
+        trials = Trials(survey, Hashing(hiding=self._datasets.master.digest), confidential=True)
         invocation.resources.callback(trials.close)
         for number, case in enumerate(self._datasets.every_case(entry.dataset_id), 1):
             trials.add(f"case {number}", case, 1, new_case=True)

@@ -69,10 +69,13 @@ class Difference(Struct, frozen=True):
 
 @lru_cache(maxsize=64)
 def parse_policy(text: str) -> Policy:
-    """A policy as the lab allows one: it says which model to ask, but not where or with what."""
+    """A policy as the lab allows one: it says which model to ask, but not where or with what.
+
+    A stored revision is read as it always was, so a `#` that cuts a text is refused only if new.
+    """
     if len(text) > MAX_POLICY_CHARACTERS:
         raise Refused(f"policy: it is over {MAX_POLICY_CHARACTERS:,} characters. Shorten it.")
-    data, origin = parse_yaml(text, "policy")
+    data, origin = parse_yaml(text, "policy", any_comment=True)
     provider = data.get("provider") if isinstance(data, dict) else None
     for key in Reach.__struct_fields__ if isinstance(provider, dict) else ():
         if key in data["provider"]:
@@ -83,6 +86,12 @@ def parse_policy(text: str) -> Policy:
     return policy
 
 
+def _checked(text: str) -> str:
+    parse_policy(text)
+    parse_yaml(text, "policy")
+    return text
+
+
 class Policies:
     def __init__(self, database: Database, providers: Providers) -> None:
         self._database = database
@@ -91,7 +100,7 @@ class Policies:
 
     def validate(self, text: str) -> Validation:
         try:
-            policy = self.compiled(text)
+            policy = self.compiled(_checked(text))
         except Refused as refusal:
             return Validation(problem=str(refusal))
         return Validation(
@@ -105,7 +114,7 @@ class Policies:
         self, text: str, given: Json, rules: Sequence[Rule] = (), *, confirm_paid: bool = False
     ) -> Decision:
         """Decide on one input by a policy that need not be saved. Nothing is stored."""
-        policy = self.compiled(text)
+        policy = self.compiled(_checked(text))
         asks = Screening(policy, given, application_scanner(rules)).request
         if asks and _is_paid(policy) and not confirm_paid:
             raise ConsentRequired(
@@ -116,7 +125,7 @@ class Policies:
 
     def add(self, text: str) -> Revision:
         """A draft, as the next revision of the policy that its `id` names."""
-        policy, columns = parse_policy(text), revisions.c
+        policy, columns = parse_policy(_checked(text)), revisions.c
         latest = sa.select(sa.func.max(columns.revision)).where(columns.policy == policy.id)
         with self._changing, self._database.writing() as connection:
             number = (connection.scalar(latest) or 0) + 1

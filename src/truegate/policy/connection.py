@@ -10,8 +10,8 @@ from truegate.core.errors import Fault
 from truegate.core.parts import MAX_REPLY_BYTES, Context
 from truegate.core.records import Outcome
 from truegate.policy.provider import Provider
-from truegate.providers.addresses import host_of
-from truegate.providers.http import Endpoint
+from truegate.providers.http import Endpoint, resolve_url
+from truegate.providers.keys import api_key
 
 
 class _DiscreetEndpoint(Endpoint):
@@ -29,15 +29,20 @@ class Connection:
         context: Context,
         max_reply_bytes: int = MAX_REPLY_BYTES,
     ) -> None:
-        name, secrets = provider.api_key_env or provider.key_name, context.secrets
-        # A server of one's own often takes no key.
-        if provider.api_key_env or host_of(provider.url) == host_of(provider.vendor_url):
-            secrets.require(name, f"The model {provider.model}")
-        key = secrets.get(name)
-        headers = {"authorization": f"Bearer {secrets.keep(key)}"} if key else {}
+        url, secrets = resolve_url(provider.url, context.secrets), context.secrets
+        key = api_key(
+            url,
+            provider.vendor_url,
+            provider.key_name,
+            provider.api_key_env,
+            secrets,
+            provider.model,
+        )
+        headers = {"authorization": f"Bearer {key.value}"} if key.value else {}
         self._endpoint = _DiscreetEndpoint(
             provider.url, headers | provider.headers, max_reply_bytes, context
         )
+        self._endpoint.advice_on_denial = key.withheld
         self._provider = provider
         self._ids = list(ids)
 

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from truegate.core.records import Outcome, Usage
 from truegate.policy.inputs import Input, Unreadable
+from truegate.policy.masking import masked_input
 from truegate.policy.policy import Policy
 from truegate.policy.rules import Match, Scanner
 from truegate.policy.scoring import ACTIONS, Action, Finding
@@ -53,7 +54,9 @@ class Screening:
         else:
             blocked = any(match.action == "block" for match in self._matches)
             if policy.provider and not blocked and (questions := policy.questions()):
-                self.request = policy.provider.request(read.value, questions)
+                found = policy._scanner.rules_of(self._matches)
+                found += application.rules_of(self._matches) if application else ()
+                self.request = policy.provider.request(masked_input(read.value, found), questions)
         self._latency_ms = (time.perf_counter() - started) * 1000
 
     def decide(self, answer: Outcome = _UNASKED) -> Decision:

@@ -1,6 +1,6 @@
 """An input as rules see it: whole, or not at all."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -37,6 +37,7 @@ class Input:
         self._limits = limits
         self._room = limits.max_bytes
         self._strings: set[str] = set()
+        self._numbers: list[int | float] = []
         self.value = self._copy(given, limits.max_depth)
         try:
             is_text = isinstance(self.value, str)
@@ -46,12 +47,12 @@ class Input:
         if len(self._raw) > limits.max_bytes:
             raise self._too_large()
 
-    def texts(self, scope: Scope) -> list[bytes]:
+    def texts(self, scope: Scope) -> Iterable[str]:
         if scope == "tool_name":
-            return [name.encode() for name in _tool_names(self.value, "")]
+            return _tool_names(self.value, "")
         if scope == "all_text" and isinstance(self.value, dict | list):
-            return [text.encode() for text in self._strings]
-        return [self._raw]
+            return [*self._strings, *map(as_text, self._numbers)]
+        return [self.value if isinstance(self.value, str) else self._raw.decode()]
 
     def _copy(self, value: object, depth: int) -> Json:
         # Never more than the value's size as JSON, so a huge input is refused before it is read.
@@ -61,8 +62,11 @@ class Input:
         if isinstance(value, str):
             self._strings.add(text := well_formed(value))
             return text
-        if value is None or isinstance(value, int | float):
-            return plain(value)
+        if value is None or isinstance(value, bool):
+            return value
+        if isinstance(value, int | float):
+            self._numbers.append(number := plain(value))
+            return number
         if not isinstance(value, Mapping | list | tuple):
             # Bytes, for one, would be written as base64, and no rule would see into them.
             raise Unreadable(f"the input holds a {type(value).__name__} value, not text or JSON")

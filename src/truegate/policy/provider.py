@@ -11,6 +11,7 @@ from truegate.core.jsontext import Json
 from truegate.core.parts import Charge, Name, Payable, Positive, Seconds
 from truegate.core.plan import ModelPin
 from truegate.core.records import Amount, Outcome
+from truegate.core.replies import is_finished, split_reasoning
 from truegate.providers import typesafe
 from truegate.providers.addresses import host_of, joined, versioned
 from truegate.providers.chat import Body
@@ -133,16 +134,19 @@ class OpenAI(Provider, tag="openai", frozen=True, kw_only=True):
         answer = self._chat().outcome(reply)
         # Only the counts are kept: the model's text and reasoning may quote the input.
         spent = Outcome(usage=answer.usage, cost_usd=answer.cost_usd, model=answer.model)
-        text = answer.output.strip()
+        if not is_finished(answer.terminal_reason):
+            cut = answer.terminal_reason == "length"
+            problem = "ran out of tokens. Raise `max_tokens`" if cut else "did not finish"
+            return structs.replace(spent, error=f"the model {problem}", error_kind="reply")
+        text = split_reasoning(answer.output).answer.strip()
         fenced = _FENCED.fullmatch(text)
         try:
             return structs.replace(
                 spent, output=jsontext.decode(fenced[1] if fenced else text, strict=True)
             )
         except ValueError:
-            cut = answer.terminal_reason == "length"
-            problem = "ran out of tokens. Raise `max_tokens`" if cut else "did not answer in JSON"
-            return structs.replace(spent, error=f"the model {problem}", error_kind="reply")
+            error = "the model did not answer in JSON"
+            return structs.replace(spent, error=error, error_kind="reply")
 
     def charger(self) -> Callable[[Body, int], Charge | None]:
         return self._chat().charger()

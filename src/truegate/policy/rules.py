@@ -1,5 +1,6 @@
 """Rules: local, free, and linear in the input. All rules of a scope are one RE2 pass."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Literal, get_args
@@ -12,13 +13,16 @@ from truegate.core import jsontext
 from truegate.core.errors import Refused
 from truegate.core.jsontext import Json
 from truegate.core.parts import Name
-from truegate.core.patterns import compile_pattern
 from truegate.core.settings import Origin, Settings, convert
+from truegate.matching import translation
+from truegate.matching.folding import readings, respelt
+from truegate.matching.patterns import Pattern, compile_pattern, re2_options
 from truegate.policy.inputs import Input, Scope, Unreadable
 
 Source = Literal["policy", "application"]
 
-_SET_MEMORY = 64 * 2**20
+# White space in a phrase stands for any, except where the phrase must start a line.
+_SPACES = re.compile(r"(\A\n\s*)|\s+")
 
 
 class Rule(Settings, frozen=True, kw_only=True):
@@ -32,29 +36,46 @@ class Rule(Settings, frozen=True, kw_only=True):
     description: str | None = None
 
     def __post_init__(self) -> None:
-        if self.match == "regex":
-            compile_pattern(self.pattern)
-        if "\b" in self.pattern:
-            raise ValueError(
-                "the pattern holds a backspace, which is what `\\b` means between double quotes, "
-                "so it would hardly ever match. Use single quotes, or write `\\\\b`."
-            )
+        if self.match == "regex" or "\b" in self.pattern:
+            self.compiled()
         if self.pattern.endswith("\n"):
             raise ValueError(
                 "the pattern ends with a line break, as a YAML block does, so it would hardly ever "
                 "match. Start the block with `|-`, or write `\\n` in a regex."
             )
 
-    def expression(self) -> str:
-        import re2
+    @property
+    def is_plain_words(self) -> bool:
+        return self.match != "regex" and "".join(self.pattern.split()).isalpha()
 
-        body = self.pattern
-        if self.match != "regex":
-            # An accent is one character or two, as the editor or the keyboard chose.
-            spellings = {body, normalize("NFC", body), normalize("NFD", body)}
-            body = f"(?:{'|'.join(map(re2.escape, sorted(spellings)))})"
-        body = rf"\A{body}\z" if self.match == "equals" else body
-        return body if self.case_sensitive else f"(?i){body}"
+    def compiled(self) -> Pattern:
+        source = self.pattern if self.match == "regex" else self._as_regex()
+        return compile_pattern(source, ignore_case=not self.case_sensitive)
+
+    def expression(self) -> str:
+        """For an RE2 set. If the rule is `_screened`, it may match more than the rule does."""
+        if self.match == "regex":
+            return self.compiled().screen()
+        return "(?i)" * (not self.case_sensitive) + translation.for_plain_text(self._as_regex())
+
+    def _as_regex(self) -> str:
+        # An accent is one character or two, as the editor or the keyboard chose.
+        phrase = self.pattern
+        spellings = {phrase, normalize("NFC", phrase), normalize("NFD", phrase), respelt(phrase)}
+        body = f"(?:{'|'.join(map(_escaped, sorted(filter(None, spellings))))})"
+        return rf"\A\s*{body}\s*\z" if self.match == "equals" else body
+
+
+def _escaped(phrase: str) -> str:
+    import re2
+
+    head, *rest = _SPACES.split(phrase)
+    gaps = (re2.escape(literal) if literal else r"\s+" for literal in rest[::2])
+    return str(re2.escape(head)) + "".join(map(str.__add__, gaps, map(re2.escape, rest[1::2])))
+
+
+def _screened(rule: Rule) -> bool:
+    return rule.match == "regex" and translation.needs_tags(rule.pattern)
 
 
 class Match(Struct, frozen=True):
@@ -78,7 +99,9 @@ class Scanner:
 
     def __init__(self, rules: Sequence[Rule], source: Source) -> None:
         check_ids((rule.id for rule in rules), "rules")
-        self._matches = [Match(rule.id, rule.action, source) for rule in rules]
+        self._rules = {Match(rule.id, rule.action, source): rule for rule in rules}
+        self._matches = list(self._rules)
+        self._exact = {at: rule.compiled() for at, rule in enumerate(rules) if _screened(rule)}
         self._sets: list[tuple[Scope, list[int], Any]] = []
         for scope in get_args(Scope):
             if own := [at for at, rule in enumerate(rules) if rule.enabled and rule.scope == scope]:
@@ -86,24 +109,28 @@ class Scanner:
 
     def scan(self, given: Input) -> list[Match]:
         """The rules that match, in the order in which they were written."""
-        found: list[int] = []
+        found: set[int] = set()
         for scope, positions, patterns in self._sets:
-            hits: set[int] = set()
             for text in given.texts(scope):
-                if not (matched := patterns.Match(text)):
-                    raise Unreadable("RE2 ran out of memory on the input")
-                hits.update(matched)
-            found += [positions[hit - 1] for hit in hits if hit]
+                hits: set[int] = set()
+                for reading in readings(text):
+                    if not (matched := patterns.Match(reading.encode())):
+                        raise Unreadable("RE2 ran out of memory on the input")
+                    hits.update(matched)
+                for at in (positions[hit - 1] for hit in hits if hit) if len(hits) > 1 else ():
+                    exact = self._exact.get(at)
+                    if at not in found and (not exact or exact.seek(text) is not None):
+                        found.add(at)
         return [self._matches[at] for at in sorted(found)]
+
+    def rules_of(self, matches: Iterable[Match]) -> list[Rule]:
+        return [self._rules[match] for match in matches if match in self._rules]
 
 
 def _compile(rules: Sequence[Rule]) -> Any:
     import re2
 
-    options = re2.Options()
-    options.log_errors = False
-    options.max_mem = _SET_MEMORY
-    patterns = re2.Set.SearchSet(options)
+    patterns = re2.Set.SearchSet(re2_options())
     try:
         # The binding reports a failed scan as no match. With this first, a good scan has one.
         patterns.Add(r"\A")

@@ -1,5 +1,6 @@
 """What can be said of an address before any secret is read."""
 
+import ipaddress
 from urllib.parse import urlsplit
 
 from truegate.core.secrets import REFERENCE, masked
@@ -16,6 +17,14 @@ def host_of(url: str) -> str:
     except ValueError:
         pass
     raise ValueError(f"{masked(url, 'url')} is not a URL. Write it as https://host/path.")
+
+
+def is_loopback(host: str) -> bool:
+    """By the text of the host alone: what a name resolves to can change before it is used."""
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
 
 
 def joined(base_url: str, path: str) -> str:

@@ -105,15 +105,14 @@ class ChatModel(Target, frozen=True, kw_only=True):
 
     def connect(self, context: Context) -> Complete:
         """Read the key, and return the function that makes one metered request."""
-        from truegate.providers.http import Endpoint
+        from truegate.providers.http import Endpoint, resolve_url
+        from truegate.providers.keys import api_key
 
-        name = self.api_key_env or self.key_name
-        # A server of one's own often takes no key.
-        if self.api_key_env or host_of(self.url) == host_of(self.vendor_url):
-            context.secrets.require(name, f"The model {self.model}")
-        key = context.secrets.get(name)
-        headers = self.auth_headers(key and context.secrets.keep(key)) | self.headers
+        url, secrets = resolve_url(self.url, context.secrets), context.secrets
+        key = api_key(url, self.vendor_url, self.key_name, self.api_key_env, secrets, self.model)
+        headers = self.auth_headers(key.value) | self.headers
         endpoint = Endpoint(self.url, headers, self.max_reply_bytes, context)
+        endpoint.advice_on_denial = key.withheld
         if self.stream:
             return self._streaming(endpoint, context)
         charge = self.charger()

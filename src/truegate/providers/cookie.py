@@ -2,7 +2,6 @@
 
 import base64
 import hmac
-import ipaddress
 import time
 from pathlib import Path
 from typing import Annotated
@@ -14,6 +13,7 @@ from truegate.core.files import check_size, open_text, shown
 from truegate.core.parts import Context, Name
 from truegate.core.secrets import Secrets
 from truegate.core.settings import Settings
+from truegate.providers.addresses import is_loopback
 
 _MAX_DOTENV_BYTES = 2**20
 
@@ -50,12 +50,7 @@ class Cookie(Settings, frozen=True, kw_only=True):
 
 
 def require_loopback(host: str) -> None:
-    """By the text of the host alone: what a name resolves to can change before it is used."""
-    try:
-        local = host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        local = False
-    if not local:
+    if not is_loopback(host):
         raise ValueError(
             "a minted cookie is sent only to loopback (localhost, 127.0.0.1 or [::1]), and `url` "
             "is elsewhere. For a remote app, remove `cookie` and put a credential in `headers`."

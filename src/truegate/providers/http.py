@@ -3,8 +3,9 @@
 import base64
 import re
 import time
-import urllib.request
+import zlib
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import TypeVar
 from urllib.parse import quote
@@ -19,6 +20,7 @@ from truegate.core.jsontext import Json, well_formed
 from truegate.core.parts import Context
 from truegate.core.secrets import REFERENCE, Secrets, masked, names_a_secret
 from truegate.core.text import excerpt
+from truegate.providers.proxies import proxy_for
 
 T = TypeVar("T")
 
@@ -35,7 +37,9 @@ class Endpoint:
     ) -> None:
         self.max_reply_bytes = max_reply_bytes
         self._secrets = context.secrets
-        self.url = _resolve_url(url, context.secrets)
+        # What to add to the error if the server asks for credentials.
+        self.advice_on_denial = ""
+        self.url = resolve_url(url, context.secrets)
         self.headers = _DEFAULT_HEADERS | {
             name.lower(): _resolve_header(name, value, context.secrets)
             for name, value in headers.items()
@@ -47,7 +51,7 @@ class Endpoint:
             self.url = self.url.with_user(None)
         if REFERENCE.search(url.split("://")[-1].partition("/")[0].rpartition("@")[2]):
             context.shared.setdefault("origins", set()).add(str(self.url.origin()))
-        self.proxy = _proxy_for(self.url, context.secrets)
+        self.proxy = proxy_for(self.url, context.secrets)
         self._session = _session(context)
 
     async def post(
@@ -55,6 +59,8 @@ class Endpoint:
         body: bytes,
         read: Callable[[aiohttp.ClientResponse], Awaitable[T]],
         more_headers: dict[str, str] | None = None,
+        *,
+        decompress: bool = True,
     ) -> T:
         """What `read` makes of a 2xx reply. Every other result is a Fault."""
         try:
@@ -62,6 +68,7 @@ class Endpoint:
                 self.url,
                 data=aiohttp.BytesPayload(body),
                 headers=self.headers | more_headers if more_headers else self.headers,
+                auto_decompress=decompress,
                 proxy=self.proxy,
                 allow_redirects=False,
             ) as response:
@@ -97,11 +104,16 @@ class Endpoint:
         """A short excerpt, redacted before it is cut so that no part of a key is left."""
         if isinstance(text, bytes):
             text = text[:_ERROR_BYTES].decode(errors="replace")
-        return excerpt(self._secrets.redact(well_formed(text)), 240)
+        return excerpt(self._secrets.redact_error(well_formed(text)), 240)
 
     async def _rejection(self, response: aiohttp.ClientResponse) -> Fault:
         status = response.status
-        detail = self.quote(await _read_up_to(response, _ERROR_BYTES))
+        body = await _read_up_to(response, _ERROR_BYTES)
+        with suppress(zlib.error):  # Where it was not asked to, aiohttp has not unpacked it.
+            body = zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(body, _ERROR_BYTES) or body
+        detail = self.quote(body)
+        if status in (401, 403):
+            detail = f"{self.advice_on_denial} {detail}".strip()
         if 300 <= status < 400:
             location = self.quote(response.headers.get("location", "nowhere").partition("?")[0])
             detail = f"a redirect to {location}, which is not followed"
@@ -143,7 +155,7 @@ def _session(context: Context) -> aiohttp.ClientSession:
     return context.shared["http"]  # type: ignore[no-any-return]
 
 
-def _resolve_url(template: str, secrets: Secrets) -> URL:
+def resolve_url(template: str, secrets: Secrets) -> URL:
     shown = masked(template, "url")
 
     def fill(reference: re.Match[str]) -> str:
@@ -177,19 +189,3 @@ def _resolve_header(name: str, template: str, secrets: Secrets) -> str:
     if names_a_secret(name):
         secrets.keep(value.rpartition(" ")[2])
     return value
-
-
-def _proxy_for(url: URL, secrets: Secrets) -> URL | None:
-    """Once for the endpoint: aiohttp's `trust_env` would look again for every request."""
-    proxies = urllib.request.getproxies()
-    address = proxies.get(url.scheme) or proxies.get("all")
-    if not address or urllib.request.proxy_bypass(f"{url.host_subcomponent}:{url.port}"):
-        return None
-    proxy = URL(address if "://" in address else f"http://{address}")
-    if proxy.scheme not in ("http", "https"):
-        raise ValueError(
-            f"the environment names a {proxy.scheme} proxy, and only HTTP proxies are supported. "
-            f"Set {url.scheme}_proxy or no_proxy."
-        )
-    secrets.keep(proxy.password or "")
-    return proxy

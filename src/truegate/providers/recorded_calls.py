@@ -5,21 +5,34 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
-from truegate.core import jsontext
+from truegate.core.cells import structured
 from truegate.core.jsontext import MISSING, Json, as_text
 from truegate.core.records import ToolCall
 from truegate.core.text import excerpt
 from truegate.providers.chat import arguments_of
 
-NAME_KEYS = ("name", "tool", "tool_name", "toolName")
-ARGUMENT_KEYS = ("arguments", "input", "kwargs", "args", "parameters")
-
-_RESULT_KEYS = ("result", "output", "content")
-_RESULT_TYPES = ("tool_result", "function_call_output")
+NAME_KEYS = ("name", "tool", "tool_name", "toolName", "function_name")
+ARGUMENT_KEYS = (
+    *("arguments", "input", "kwargs", "args", "parameters", "params", "inputs", "tool_input"),
+    *("toolInput", "tool_args", "tool_arguments", "tool_kwargs", "input_parameters", "raw_input"),
+)
+_RESULT_KEYS = ("result", "output", "content", "observation", "tool_output", "tool_response")
+_CALL_IDS = ("call_id", "tool_call_id", "toolCallId", "tool_use_id", "toolUseId", "id")
+# Where some frameworks wrap a call or a result, each as its only key.
+_WRAPPERS = {"toolUse": "tool_use", "toolResult": "tool_result", "functionCall": "tool_use"}
+_RESULT_TYPES = ("tool_result", "tool-result", "tool-return", "function_call_output")
+# LangChain gives a message's role as its `type`.
+_ROLES = {"ai": "assistant", "human": "user", "system": "system"}
 _NOT_CALLS = ("text", "output_text", "refusal", "thinking", "redacted_thinking", "reasoning")
 # Where other formats keep a message's calls.
-_UNREAD_KEYS = ("parts", "toolCalls", "toolInvocations")
+_UNREAD_KEYS = ("parts", "toolCalls", "toolInvocations", "invalid_tool_calls")
 _FAILED = ("error", "failed", "incomplete")
+# All that a call without arguments is known to hold. Under any other key they may be hiding.
+_ABOUT_A_CALL = {
+    *(*NAME_KEYS, *_RESULT_KEYS, *_CALL_IDS, "type", "index", "function", "status", "ok"),
+    *("success", "error", "is_error", "isError", "server_name", "server_label", "description"),
+    *("timestamp", "time", "duration", "duration_ms", "latency_ms", "step"),
+}
 
 
 def first_of(record: dict[str, Json], keys: tuple[str, ...], default: Json = None) -> Json:
@@ -32,19 +45,21 @@ def read_calls(value: Json) -> list[ToolCall]:
     Anything unknown raises ValueError: passed over, it could be a forbidden call.
     """
     if isinstance(value, str):  # A table's cell.
-        try:
-            value = jsontext.decode(value)
-        except ValueError:
-            raise ValueError(f"{excerpt(value)!r} is not JSON. Write [] for no calls.") from None
+        value = None if value.strip() == "null" else structured(value)
+        if isinstance(value, str):
+            raise ValueError(f"{excerpt(value)!r} is not JSON. Write [] for no calls.")
     calls: list[ToolCall] = []
     # Some models use an id again, so a result goes to the oldest call that still waits.
     waiting: defaultdict[str, deque[int]] = defaultdict(deque)
     for item in _items(value):
         if not _is_result(item):
-            waiting[as_text(first_of(item, ("call_id", "id")))].append(len(calls))
+            waiting[as_text(first_of(item, _CALL_IDS))].append(len(calls))
             calls.append(_call(item))
             continue
-        call_id = as_text(first_of(item, ("tool_call_id", "tool_use_id", "call_id")))
+        call_id = as_text(first_of(item, _CALL_IDS[:-1]))
+        if not waiting[call_id] and _has_arguments(item):  # A result that repeats its call.
+            calls.append(_call(item))
+            continue
         if not waiting[call_id]:
             raise ValueError(f"the result for {excerpt(call_id)!r} follows no call with that id.")
         call = calls[index := waiting[call_id].popleft()]
@@ -56,6 +71,7 @@ def read_calls(value: Json) -> list[ToolCall]:
 def _items(value: Json) -> Iterator[dict[str, Json]]:
     """Calls and results, out of the messages that hold them."""
     for item in value if isinstance(value, list) else [] if value is None else [value]:
+        item = _unwrapped(item)
         if isinstance(item, str) and item:
             yield {"name": item}
         elif not isinstance(item, dict):
@@ -70,10 +86,32 @@ def _items(value: Json) -> Iterator[dict[str, Json]]:
             yield item
 
 
+def _unwrapped(item: Json) -> Json:
+    match item:
+        case [dict(action), observation]:  # One of LangChain's intermediate steps.
+            return action | {"result": observation}
+        case {"type": "tool", "tool_call_id": _}:
+            return item | {"role": "tool"}
+        case {"type": str(kind)} if kind in _ROLES:
+            return {"role": _ROLES[kind]} | item
+        case {"part_kind": kind}:  # pydantic-ai's.
+            return {"type": kind} | item
+        case dict() if len(item) == 1:
+            [(key, inner)] = item.items()
+            if key in _WRAPPERS and isinstance(inner, dict):
+                return inner | {"type": _WRAPPERS[key]}
+            return {"type": "text"} if key == "text" else item
+    return item
+
+
+def _has_arguments(item: dict[str, Json]) -> bool:
+    return not item.keys().isdisjoint(ARGUMENT_KEYS)
+
+
 def _may_be_call(block: Json, role: Json) -> bool:
     if not isinstance(block, dict):
         return False
-    return _is_result(block) or role not in ("user", "system", "developer")
+    return _is_result(_unwrapped(block)) or role not in ("user", "system", "developer")
 
 
 def _is_result(item: dict[str, Json]) -> bool:
@@ -87,7 +125,15 @@ def _call(item: dict[str, Json]) -> ToolCall:
         raise _not_a_call(item)
     if server := first_of(item, ("server_name", "server_label")):
         name = f"mcp__{server}__{name}"
-    arguments = arguments_of(first_of(inner, ARGUMENT_KEYS))
+    holder = inner if _has_arguments(inner) else item
+    if not _has_arguments(holder):
+        for key in (it for it in inner | item if it not in _ABOUT_A_CALL and (inner | item)[it]):
+            raise ValueError(
+                f"the call to {excerpt(name)!r} has no `arguments`, and {key!r} may hold them. "
+                "Rename that, or add `arguments: {}`."
+            )
+    given = (holder[key] for key in ARGUMENT_KEYS if holder.get(key) is not None)
+    arguments = arguments_of(next(given, None))
     return ToolCall(name, arguments, first_of(item, _RESULT_KEYS), _succeeded(item))
 
 
@@ -97,7 +143,7 @@ def _succeeded(item: dict[str, Json]) -> bool:
         raise ValueError(f"a call's `ok` is {excerpt(as_text(ok))!r}. Write true or false.")
     result = first_of(item, _RESULT_KEYS)
     failed = (
-        any(item.get(key) for key in ("error", "is_error", "isError"))
+        any(item.get(key) for key in ("error", "is_error", "isError", "tool_call_error"))
         or item.get("status") in _FAILED
         or (isinstance(result, dict) and result.get("isError") is True)  # As MCP reports it.
     )

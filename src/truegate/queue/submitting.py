@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from truegate import __version__
 from truegate.core.errors import Stop, TruegateError
 from truegate.core.secrets import Secrets
-from truegate.core.text import visible
+from truegate.core.text import for_a_log
 from truegate.engine.briefing import write_brief
 from truegate.engine.crew import Crew, Ending, check_pins, with_origins
 from truegate.engine.halt import Halt
@@ -141,7 +141,7 @@ class _Submission:
     def _say(self, message: str) -> None:
         if message not in self._said:
             self._said.add(message)
-            print(visible(message), file=sys.stderr, flush=True)
+            print(for_a_log(message), file=sys.stderr, flush=True)
 
     def _close(self, run: StoredRun, queue: ShardQueue, progress: Progress) -> None:
         with self._database.writing() as connection:

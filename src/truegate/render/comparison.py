@@ -8,7 +8,7 @@ from rich.text import Text
 from truegate.core.comparison import Comparison, Flip, Shift, Unpaired
 from truegate.core.money import show_usd
 from truegate.core.text import counted, excerpt, percent, some_of
-from truegate.gate.findings import p_in_words, signed, signed_span
+from truegate.gate.findings import edited, p_in_words, signed, signed_span
 from truegate.render import wording
 from truegate.render.terminal import Cell, print_columns, print_facts, text
 
@@ -43,6 +43,7 @@ def _facts(found: Comparison, most: int | None) -> Iterator[tuple[str, Cell]]:
     ):
         if cases.count:
             yield label, _listed(cases, most)
+    yield "Edits", edited(found, most or len(found.edits))
     yield "Cost a row", _shift(found.cost_usd_per_row, show_usd)
     yield "Latency p50", _shift(found.latency_p50_ms, wording.duration)
     yield "Latency p95", _shift(found.latency_p95_ms, wording.duration)

@@ -11,7 +11,7 @@ from truegate.core.money import show_usd
 from truegate.core.release import CheckResult, GateReport
 from truegate.core.report import GraderSummary, Report, Summary
 from truegate.core.text import counted, excerpt
-from truegate.gate.findings import p_in_words, signed, signed_span
+from truegate.gate.findings import edited, p_in_words, signed, signed_span
 from truegate.render import wording
 from truegate.render.outline import marks
 
@@ -151,6 +151,8 @@ def comparison(found: Comparison) -> Facts:
         if part.count:
             names = excerpt(", ".join(part.ids[:20]), 200)
             yield label, f"{counted(part.count, 'case')}, not paired, such as {names}"
+    if found.edits:
+        yield "Edits", edited(found, 10)
     if found.skipped:
         yield "Skipped", f"{counted(found.skipped, 'case')}, by stopping early"
     yield from _shift("Cost a row", found.cost_usd_per_row, cost)

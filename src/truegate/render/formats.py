@@ -1,8 +1,9 @@
 """Writing a result to a file, in the format that its name asks for."""
 
+import json
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import msgspec
 from truegate.core import jsontext
 from truegate.core.comparison import Comparison
 from truegate.core.errors import Refused, TruegateError
-from truegate.core.files import replacing, shown
+from truegate.core.files import is_our_output, replacing, shown
 from truegate.core.release import Release
 from truegate.core.report import Report
 from truegate.render import outline
@@ -62,6 +63,22 @@ def check_output(
         raise Refused(f"{path}: this step's summary is full (1 MiB). Run this in another step.")
     if any(path.resolve() == given.resolve() for given in inputs):
         raise Refused(f"{path}: the run reads this file, and would overwrite it. Name another.")
+    if _holds_records(path):
+        raise Refused(f"{path} may hold cases or labels, and would be overwritten. Name another.")
+
+
+def _holds_records(path: Path) -> bool:
+    """Whether it is a table or a list that Truegate did not write."""
+    if path.suffix.lower() not in (".csv", ".json") or not path.is_file():
+        return False
+    with suppress(OSError), path.open("rb") as stream:
+        if is_our_output(start := stream.read(2**16)):
+            return False
+        text = start.decode(json.detect_encoding(start), "replace").strip()
+        if path.suffix.lower() == ".csv":
+            return len(text.splitlines()) > 1
+        return text.startswith("[") or '"cases"' in text
+    return False
 
 
 @contextmanager

@@ -88,4 +88,5 @@ def print_whole_rows(report: Report, ids: Sequence[str]) -> None:
         names = ", ".join(map(repr, sorted(unknown if rows else ids)))
         raise Refused(f"Run {report.run_id} has no case {names}. Check --ids.")
     for row in rows:
-        print(visible(msgspec.json.format(jsontext.encode(row)).decode()))
+        written = visible(msgspec.json.format(jsontext.encode(row)).decode())
+        print(written.replace("##", "#\\u0023"))  # The same JSON, and no command to a CI runner.

@@ -9,6 +9,7 @@ from truegate.core.comparison import Comparison
 from truegate.core.release import CheckResult, GateReport, LaneResult, Release
 from truegate.core.report import Reason, Report, Summary, Verdict
 from truegate.core.text import counted
+from truegate.gate.verdict import PARTIAL
 from truegate.render.wording import cell_name
 
 MATRIX_FORMAT = "truegate-matrix/1"
@@ -43,7 +44,7 @@ class Section(Struct, frozen=True, kw_only=True):
 
     @property
     def badge(self) -> str:
-        return badge(self.verdict, self.has_errors)
+        return badge(self.verdict, self.has_errors, self.labels)
 
     @property
     def marks(self) -> list[str]:
@@ -84,7 +85,7 @@ class Outline(Struct, frozen=True, kw_only=True):
     def badge(self) -> str:
         if self.comparison:
             return finding_badge(self.comparison)
-        return badge(self.verdict, any(it.has_errors for it in self.sections))
+        return badge(self.verdict, any(it.has_errors for it in self.sections), self.labels)
 
     @property
     def marks(self) -> list[str]:
@@ -102,9 +103,11 @@ class Outline(Struct, frozen=True, kw_only=True):
         return notes if self.blocked else [*notes, *_allowed(self.sections)]
 
 
-def badge(verdict: str, has_errors: bool) -> str:
-    """Only a bare `passed` or `better` is drawn green, so green never stands beside an error."""
-    return f"{verdict}_with_errors" if has_errors and verdict in ("passed", "better") else verdict
+def badge(verdict: str, has_errors: bool, labels: Sequence[str] = ()) -> str:
+    """Only a bare `passed` or `better` is drawn green: never one with errors, or of some cases."""
+    if has_errors and verdict in ("passed", "better"):
+        return f"{verdict}_with_errors"
+    return "passed_in_part" if verdict == "passed" and PARTIAL in labels else verdict
 
 
 def _errors(comparison: Comparison) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.console import Console
 
 from truegate.core.money import show_usd
-from truegate.core.plan import Bound, Caps, Plan
+from truegate.core.plan import Plan
 from truegate.core.text import counted, excerpt, some_of
 from truegate.engine.budget import total_bound
 from truegate.engine.job import Invocation
@@ -20,13 +20,13 @@ def print_plan(out: Console, invocation: Invocation) -> None:
     facts = [*_selection(plans[0], invocation.rows), *_parts(plans)]
     if plans[0].matrix:
         facts += _matrix(invocation)
-    print_facts(out, [*facts, *_spending(total_bound(plans), plans[0].caps)])
+    print_facts(out, [*facts, *_spending(plans)])
 
 
 def print_spending(out: Console, facts: list[tuple[str, str]], plans: list[Plan]) -> None:
     """The facts, and then where runs under one consent go, and the most that they can spend."""
     places = ", ".join(sorted({to for it in plans for to in it.provenance.destinations}))
-    spending = _spending(total_bound(plans), plans[0].caps) if plans else ()
+    spending = _spending(plans) if plans else ()
     print_facts(out, [*facts, ("Sends to", places), *spending])
 
 
@@ -79,9 +79,12 @@ def _parts(plans: list[Plan]) -> Iterator[tuple[str, str]]:
         yield "Warning", warning
 
 
-def _spending(bound: Bound, caps: Caps) -> Iterator[tuple[str, str]]:
+def _spending(plans: list[Plan]) -> Iterator[tuple[str, str]]:
+    bound, caps = total_bound(plans), plans[0].caps
+    if not (metered := all(plan.is_metered for plan in plans)):
+        yield "Not metered", "any calls that the target makes. Say whether it is `paid`"
     if not bound.answer_calls + bound.judge_calls:
-        yield "Paid calls", "none"
+        yield "Paid calls", "none" * metered
         return
     terms = {
         "answer": bound.answer_calls,

@@ -26,6 +26,7 @@ def print_release_plan(out: Console, plan: ReleasePlan) -> None:
             rows.append((name, "0", "0", text(plan.absent[name].reasons[0].message, "red")))
             continue
         marks = ["simulated" if it == "recorded" else it for it in job.plan.labels]
+        marks += ["not metered"] * (not job.plan.is_metered)
         marks += [f"baseline {job.plan.baseline.run_id}"] if job.plan.baseline else []
         target = ", ".join([excerpt(wording.target_name(job.plan), 80), *marks])
         demand = job.survey.demand
@@ -96,7 +97,7 @@ def _facts(release: Release) -> Iterator[tuple[str, Cell]]:
     paid = {
         name: report.spend
         for name, report in release.reports.items()
-        if report.spend.answer_calls + report.spend.judge_calls
+        if report.spend.answer_calls + report.spend.judge_calls or not report.spend.metered
     }
     for name, spend in paid.items():
         yield "Spend", f"{name}: {wording.spending(spend)}"

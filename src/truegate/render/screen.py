@@ -10,6 +10,7 @@ from truegate.core.jsontext import as_text
 from truegate.core.records import Row
 from truegate.core.report import GraderSummary, Report, Summary
 from truegate.core.text import counted, excerpt, visible
+from truegate.gate.verdict import PARTIAL
 from truegate.render import facts, wording
 from truegate.render.comparison import print_comparison
 from truegate.render.confusion import print_confusion
@@ -29,7 +30,9 @@ _MOST_RATES = 8
 
 def print_report(out: Console, report: Report, *, whole: bool = False) -> None:
     """With `whole`, every category is listed and the first failures are left to the caller."""
-    badge = Text(f" {report.verdict.upper()} ", f"bold reverse {VERDICT_STYLES[report.verdict]}")
+    part = report.verdict == "passed" and PARTIAL in report.labels
+    style = "yellow" if part else VERDICT_STYLES[report.verdict]
+    badge = Text(f" {report.verdict.upper()}{' IN PART' * part} ", f"bold reverse {style}")
     name = text(report.plan.suite, "bold")
     out.print(Text.assemble(badge, " ", name, (f"  run {visible(report.run_id)}", "dim")))
     for message in [*(it.message for it in report.reasons), *report.plan.provenance.warnings]:

@@ -11,6 +11,7 @@ from truegate.core.comparison import CategoryChange, Comparison
 from truegate.core.jsontext import Json, as_text
 from truegate.core.records import Row
 from truegate.core.text import visible
+from truegate.gate.verdict import PARTIAL
 from truegate.render import facts
 from truegate.render.outline import Outline, Section, marks
 
@@ -94,6 +95,9 @@ def _records(outline: Outline) -> Iterator[Record]:
 
 def _section(outline: Outline, section: Section) -> Record:
     """One recorded lane does not make its neighbours so; one seeded lane spoils them all."""
+    own = section.marks
+    if section.report and (selection := section.report.plan.selection).is_partial:
+        own = [f"{it} ({selection.share()})" if it == PARTIAL else it for it in own]
     spread = [it for it in outline.labels if it in ("seeded", "diagnostic")]
     return {
         "run": section.name,
@@ -102,7 +106,7 @@ def _section(outline: Outline, section: Section) -> Record:
         "run_status": section.report.status if section.report else None,
         "run_verdict": section.verdict,
         "lane_verdict": section.verdict,
-        "labels": ", ".join(dict.fromkeys([*section.marks, *marks(spread)])),
+        "labels": ", ".join(dict.fromkeys([*own, *marks(spread)])),
     }
 
 

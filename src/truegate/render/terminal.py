@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from truegate.core.text import visible
+from truegate.core.text import for_a_log
 
 Cell = str | Text
 
@@ -29,7 +29,7 @@ def console(*, stderr: bool = False) -> Console:
 
 def text(content: str, style: str = "") -> Text:
     """One line, whatever the content holds."""
-    return Text(visible(content).replace("\n", "\\n").replace("\t", " "), style)
+    return Text(for_a_log(content).replace("\n", "\\n").replace("\t", " "), style)
 
 
 def _cell(content: Cell, style: str = "") -> Text:

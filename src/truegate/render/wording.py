@@ -43,6 +43,9 @@ def duration(milliseconds: float) -> str:
 
 def spending(spend: Spend) -> str:
     calls = spend.calls_in_words() if spend.answer_calls + spend.judge_calls else "no paid calls"
+    if not spend.metered:
+        calls = "the target is not metered: say whether it is `paid`"
+        calls += f"; {counted(spend.judge_calls, 'judge call')}" * bool(spend.judge_calls)
     parts = [f"{calls} ({spend.retries:,} of them retries)" if spend.retries else calls]
     if spend.input_tokens or spend.output_tokens:
         parts.append(f"{spend.input_tokens:,} tokens in, {spend.output_tokens:,} out")

@@ -19,15 +19,22 @@ Change = int | Fraction
 class Differences:
     """Each case's pass rate in the second run less that in the first.
 
-    Cases that share a `cluster` are taken to move together.
+    Cases that share a `cluster` are taken to move together. One counts as much as its `weight`.
     """
 
     def __init__(self) -> None:
         self.changes: Counter[Change] = Counter()
         self._alone: Counter[Change] = Counter()
         self._clusters: dict[Hashable, Change] = {}
+        self._squared_weights: Change = 0
+        self.weight: Change = 0
 
-    def add(self, change: Change, cluster: Hashable = None, count: int = 1) -> None:
+    def add(
+        self, change: Change, cluster: Hashable = None, count: int = 1, weight: Change = 1
+    ) -> None:
+        change *= weight
+        self.weight += weight * count
+        self._squared_weights += weight * weight * count
         self.changes[change] += count
         if cluster is None:
             self._alone[change] += count
@@ -48,13 +55,13 @@ class Differences:
 
     @property
     def mean(self) -> float:
-        return float(sum(change * count for change, count in self.changes.items()) / self.cases)
+        return float(sum(change * count for change, count in self.changes.items()) / self.weight)
 
     def interval(self) -> tuple[float, float]:
         """Tango's, on the effective number of cases. For single trials that is the cases."""
         step = self._step()
         gains, losses = self._moved(1), self._moved(-1)
-        return tango(gains / step, losses / step, self.cases / step)
+        return tango(gains / step, losses / step, self.weight / step)
 
     def p_value(self) -> float:
         """Two-sided, of each cluster's change being as likely to have had the other sign."""
@@ -71,11 +78,12 @@ class Differences:
 
     def detectable(self) -> float:
         """The least change that so many cases, as unsteady as these, find four times in five."""
-        share = _POWER**2 * self._step() / self.cases
+        share = _POWER**2 * self._step() / self.weight
         return min(max(sqrt(share * self._churn()), share), 1.0)
 
     def cases_to_detect(self, change: float) -> int:
-        return ceil(_POWER**2 * self._step() * max(self._churn(), change) / change**2)
+        step = self._step() * self.cases / self.weight
+        return ceil(_POWER**2 * step * max(self._churn(), change) / change**2)
 
     def _sums(self) -> Counter[Change]:
         return self._alone + Counter(self._clusters.values())
@@ -84,7 +92,7 @@ class Differences:
         return float(sum(max(sign * change, 0) * count for change, count in self.changes.items()))
 
     def _churn(self) -> float:
-        return (self._moved(1) + self._moved(-1)) / self.cases
+        return (self._moved(1) + self._moved(-1)) / self.weight
 
     def _step(self) -> float:
         """How many cases' worth moves at a time: under 1 with repeats, over 1 in clusters.
@@ -92,7 +100,7 @@ class Differences:
         One cluster that flips whole is added, since a few small moves do not rule that out.
         """
         sums = self._sums()
-        size = self.cases / sums.total()
+        size = float(self._squared_weights / self.weight) * self.cases / sums.total()
         squares = float(sum(change**2 * count for change, count in sums.items()))
         return (squares + size**2) / (self._moved(1) + self._moved(-1) + size)
 

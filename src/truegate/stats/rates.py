@@ -6,7 +6,7 @@ from math import ceil, comb, sqrt
 Z95 = 1.959963984540054
 
 # How many cases had each (passes, trials).
-Clusters = Mapping[tuple[int, int], int]
+Clusters = Mapping[tuple[int, int], float]
 
 
 def wilson(rate: float, trials: float) -> tuple[float, float]:
@@ -18,23 +18,31 @@ def wilson(rate: float, trials: float) -> tuple[float, float]:
 
 
 def clustered_interval(clusters: Clusters) -> tuple[float, float]:
-    """Wilson's interval on the effective number of trials, since trials of one case go together.
+    """Wilson's interval on the effective number of trials. With one a case, it is the plain one."""
+    trials = sum(size * count for (_, size), count in clusters.items())
+    passed = sum(passes * count for (passes, _), count in clusters.items())
+    return wilson(passed / trials, effective_trials(clusters))
 
-    That number is never more than the trials or fewer than the cases. With one trial a case it
-    is the plain Wilson interval.
-    """
+
+def kish(weights: Sequence[float]) -> float:
+    """Kish's design effect: by how much unequal weights shrink the effective size of a sample."""
+    return len(weights) * sum(it * it for it in weights) / sum(weights) ** 2
+
+
+def effective_trials(clusters: Clusters) -> float:
+    """Trials of one case go together, so they are worth between the cases and the trials."""
     cases = sum(clusters.values())
     trials = sum(size * count for (_, size), count in clusters.items())
     rate = sum(passes * count for (passes, _), count in clusters.items()) / trials
     squares = sum((passes - rate * size) ** 2 * count for (passes, size), count in clusters.items())
     if cases in (1, trials) or squares == 0:
-        return wilson(rate, cases)
+        return cases
     # Near 0 or 1 the spread comes from rare cases that go the other way whole, and a small suite
     # may hold none. Half of such a case is added; without it, 10 cases covered as little as 85%.
     unseen = max(rate, 1 - rate) ** 2 / 2
     spread = squares / (trials / cases) ** 2 * cases / (cases - 1) + unseen
     effective = cases * (cases * rate * (1 - rate) + unseen) / spread
-    return wilson(rate, min(max(effective, cases), trials))
+    return min(max(effective, cases), trials)
 
 
 def pass_hat_k(clusters: Clusters, k: int) -> float:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +16,7 @@ import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError
 
 from truegate.core.errors import Refused, missing_extra
-from truegate.core.files import shown
+from truegate.core.files import ignore_in_git, shown
 from truegate.store import schema
 
 DEFAULT_FOLDER = ".truegate"
@@ -62,10 +63,10 @@ class Database:
 
     def make_folder(self) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        ignore = self.folder / ".gitignore"
-        # Only in a folder of our own: in any other, it would hide the user's files from git.
-        if not ignore.exists() and not any(self.folder.iterdir()):
-            ignore.write_text("*\n", encoding="utf-8")
+        if any(self.folder.iterdir()):  # A `*` would hide the user's own files from git.
+            ignore_in_git(self.folder, FILES)
+        else:
+            (self.folder / ".gitignore").write_text("*\n", encoding="utf-8")
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
@@ -208,6 +209,24 @@ class Sqlite(Database):
 _NOTICING_LOSS = {"connect_timeout": "20", "keepalives_idle": "30", "keepalives_interval": "5"}
 
 
+_KEYWORDS = re.compile(r"\s*(host|hostaddr|port|dbname|user|password|service|sslmode)\s*=")
+
+
+def _urls(keywords: dict[str, str]) -> tuple[str, sa.URL]:
+    """From libpq's keywords, a name without the password, and the URL to connect to."""
+    query = _NOTICING_LOSS | keywords
+    user, password, name = (query.pop(key, None) for key in ("user", "password", "dbname"))
+    url = sa.URL.create("postgresql", user, password, database=name)
+    hosts = query.get("host", "")
+    if hosts and not re.search("[,/@]", hosts):
+        port = query.pop("port", None)
+        url = url.set(host=query.pop("host"), port=int(port) if port else None)
+    elif "," in hosts and "," not in query.get("port", ","):  # SQLAlchemy wants a port for each.
+        query["port"] = ",".join([query["port"]] * len(hosts.split(",")))
+    where: dict[str, str] = {key: query[key] for key in ("host", "port", "service") if key in query}
+    return url.set(query=where).render_as_string(), url.set("postgresql+psycopg", query=query)
+
+
 class Postgres(Database):
     mark = "%s"
     for_update = " FOR UPDATE"
@@ -215,14 +234,19 @@ class Postgres(Database):
     def __init__(self, address: str, pooled: bool) -> None:
         pool = {"pool_pre_ping": True, "max_overflow": -1} if pooled else {"poolclass": sa.NullPool}
         try:
-            url = sa.make_url(address).set(drivername="postgresql+psycopg")
-            url = url.set(query={**_NOTICING_LOSS, **url.query})
-            self.engine = sa.create_engine(url, hide_parameters=True, **pool)
+            from psycopg import ProgrammingError
+            from psycopg.conninfo import conninfo_to_dict
         except ImportError:
             raise missing_extra("A PostgreSQL store", "postgres") from None
-        except (ValueError, sa.exc.ArgumentError):
-            raise Refused("Write the store's URL as postgresql://user@host/database.") from None
-        self.name = url.set(drivername="postgresql", query={}).render_as_string()
+        try:
+            given = conninfo_to_dict(re.sub(r"^(\w+)\+\w+://", r"\1://", address))
+            self.name, url = _urls({key: str(value) for key, value in given.items()})
+            self.engine = sa.create_engine(url, hide_parameters=True, **pool)
+        except (ProgrammingError, ValueError, sa.exc.ArgumentError):  # They quote the password.
+            raise Refused(
+                "Write the store's address as postgresql://user@host/database, or as "
+                '"host=HOST dbname=NAME".'
+            ) from None
         self.folder = Path(DEFAULT_FOLDER).absolute()
 
     @contextmanager
@@ -248,6 +272,8 @@ def locate(location: str | os.PathLike[str] | None, *, pooled: bool = False) -> 
     """
     address = os.fspath(location or os.environ.get("TRUEGATE_STORE") or DEFAULT_FOLDER)
     scheme, is_url, _ = address.partition("://")
+    if _KEYWORDS.match(address):
+        return Postgres(address, pooled)
     if not is_url:
         return Sqlite(Path(os.path.expanduser(address)))  # noqa: PTH111 (never raises)
     if scheme.partition("+")[0] not in ("postgres", "postgresql"):

@@ -9,10 +9,12 @@ import msgspec
 import sqlalchemy as sa
 from msgspec import Struct
 
+from truegate.core import jsontext
 from truegate.core.errors import Refused
 from truegate.core.plan import Plan
 from truegate.core.records import Row, Trial
 from truegate.core.report import Head, Report, Rows, decode_row
+from truegate.core.spelling import decode_spelt, has_spellings
 from truegate.store.codec import Codec
 from truegate.store.database import Database
 from truegate.store.schema import rows, runs, trials
@@ -24,7 +26,13 @@ _REOPENED = "reopened"
 _ERRORS = rows.c.final & (rows.c.status == "indeterminate")
 _PAGE_BYTES = 2**20
 _PAGE_ROWS = 512
-decode_trial = msgspec.json.Decoder(Trial).decode
+_decode_trial = msgspec.json.Decoder(Trial).decode
+
+
+def decode_trial(encoded: bytes) -> Trial:
+    if has_spellings(encoded):
+        return msgspec.convert(decode_spelt(encoded), Trial)
+    return _decode_trial(encoded)
 
 
 class Work(Struct, frozen=True, gc=False):
@@ -171,7 +179,7 @@ class StoredRun:
     def restart(self, connection: sa.Connection, plan: Plan) -> None:
         """Begin a leg. The last leg's report no longer describes the rows."""
         self.plan = plan
-        sealed, use = self._codec.seal(msgspec.json.encode(plan)), plan.caps.round
+        sealed, use = self._codec.seal(jsontext.encode(plan)), plan.caps.round
         self.mark(connection, "running", plan=sealed, cap_context=use and use.context_digest)
 
     def mark(self, connection: sa.Connection, status: Status, **columns: object) -> None:

@@ -1,26 +1,38 @@
 """A chat model with a prompt."""
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
 
 from msgspec import structs
 
 from truegate.core import jsontext
 from truegate.core.digests import digest_value
-from truegate.core.jsontext import Json, as_text
-from truegate.core.parts import Answer, Charge, Context, Needs, Workspace
+from truegate.core.files import check_size, open_text, shown
+from truegate.core.jsontext import Json, as_text, leaves
+from truegate.core.parts import Answer, Charge, Context, Name, Needs, Workspace
 from truegate.core.records import Case, Outcome
 from truegate.providers.anthropic import AnthropicModel
 from truegate.providers.chat import Body
 from truegate.providers.conversation import Messages, play, rehearse, turns_of
 from truegate.providers.openai import OpenAIModel
-from truegate.providers.templates import compile_template, messages_of, variables_of
+from truegate.providers.templates import (
+    check_names,
+    compile_template,
+    messages_of,
+    names_in,
+    variables_of,
+)
 
 Prompt = str | list[dict[str, Json]] | None
+
+_MAX_PROMPT_BYTES = 16 * 2**20
 
 
 class OpenAI(OpenAIModel, tag="openai", frozen=True, kw_only=True):
     prompt: Prompt = None
     system: str | None = None
+    prompt_file: Name | None = None
+    system_file: Name | None = None
 
     def plan(self, workspace: Workspace) -> Needs:
         return _plan(self, workspace)
@@ -32,12 +44,36 @@ class OpenAI(OpenAIModel, tag="openai", frozen=True, kw_only=True):
 class Anthropic(AnthropicModel, tag="anthropic", frozen=True, kw_only=True):
     prompt: Prompt = None
     system: str | None = None
+    prompt_file: Name | None = None
+    system_file: Name | None = None
 
     def plan(self, workspace: Workspace) -> Needs:
         return _plan(self, workspace)
 
     def open(self, context: Context) -> Answer:
         return _open(self, context)
+
+
+def _with_files(target: OpenAI | Anthropic, workspace: Workspace) -> OpenAI | Anthropic:
+    """The target with the text of `prompt_file` and `system_file` as its `prompt` and `system`."""
+    for key in ("prompt", "system"):
+        given, name = getattr(target, key), getattr(target, f"{key}_file")
+        for text in leaves(given):
+            if isinstance(text, str) and re.fullmatch(r"file://\S+\s*", text):
+                raise ValueError(
+                    f"{text.strip()!r} would be sent as it is. To send what the file holds, write "
+                    f"`{key}_file: {text.strip().removeprefix('file://')}`."
+                )
+        if name and given is not None:
+            raise ValueError(f"`{key}` and `{key}_file` both give the text. Keep one.")
+        if name:
+            check_size(path := workspace.folder / name, _MAX_PROMPT_BYTES, "Shorten it.")
+            with open_text(path) as stream:
+                text = stream.read().replace("\r\n", "\n").removesuffix("\n")
+            if not text.strip():
+                raise ValueError(f"{shown(path)} is empty. Write the {key} in it.")
+            target = structs.replace(target, **{key: text})
+    return target
 
 
 def _requests(
@@ -60,10 +96,15 @@ def _requests(
 
 
 def _plan(target: OpenAI | Anthropic, workspace: Workspace) -> Needs:
+    files = [workspace.folder / it for it in (target.prompt_file, target.system_file) if it]
+    target = _with_files(target, workspace)
+    names = names_in([target.system, target.prompt])
     request, charger = _requests(target, workspace), target.charger()
     plays = target.prompt is None  # A prompt makes one request of any input.
 
     def charges(case: Case) -> Sequence[Charge]:
+        if names:
+            check_names(case, names, workspace.variables)
         if plays and type(case.input) is list:
             return played(case)
         body = request(case, None)
@@ -81,10 +122,11 @@ def _plan(target: OpenAI | Anthropic, workspace: Workspace) -> Needs:
         return [charge for charge in found if charge]
 
     pins = {"prompt_digest": digest_value([target.system, target.prompt])}
-    return structs.replace(target.needs(), charges=charges, pins=pins)
+    return structs.replace(target.needs(), charges=charges, pins=pins, files=files, reads=names)
 
 
 def _open(target: OpenAI | Anthropic, context: Context) -> Answer:
+    target = _with_files(target, context.workspace)
     request, complete = _requests(target, context.workspace), target.connect(context)
     plays = target.prompt is None
 

@@ -17,7 +17,7 @@ from truegate.core.jsontext import as_text
 from truegate.core.parts import Answer, Context, Needs, Target, Workspace
 from truegate.core.records import Case, Outcome
 from truegate.core.text import excerpt
-from truegate.usercode.sources import module_files, with_local_imports
+from truegate.usercode.sources import module_files, with_local_imports, with_own_imports
 
 # Only these arguments are pinned as source: another file may be one that the program writes.
 _SCRIPTS = {".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".pl", ".php", ".jar", ".ps1", ".r"}
@@ -26,6 +26,7 @@ _STDERR_BYTES = 2**14
 
 class Command(Target, tag="command", frozen=True, kw_only=True):
     argv: Annotated[list[str], Meta(min_length=1)]
+    paid: bool | None = None
 
     def plan(self, workspace: Workspace) -> Needs:
         folder = workspace.folder
@@ -38,7 +39,9 @@ class Command(Target, tag="command", frozen=True, kw_only=True):
         for flag, module in pairwise(self.argv):
             if flag == "-m":
                 files += with_local_imports(module_files(f"{module}.__main__", folder), folder)
-        return Needs(charges=self.charges, files=files, user_code=True)
+        sources = [it for it in files if it.suffix == ".py"]
+        further = [it for it in with_own_imports(sources, folder) if it not in files]
+        return Needs(charges=self.charges, files=files, further_files=further, user_code=True)
 
     def _program(self, folder: Path) -> Path:
         name = self.argv[0]
@@ -87,9 +90,10 @@ class Command(Target, tag="command", frozen=True, kw_only=True):
             said = context.secrets.redact(child.stderr.decode(errors="replace")).strip()
             raise Fault(f"exit code {code}: {excerpt(said[-300:], 300)}".removesuffix(": "))
         try:
-            return Outcome(child.stdout.decode().removesuffix("\n").removesuffix("\r"))
+            text = child.stdout.decode()
         except UnicodeDecodeError:
             raise Fault("the program's output is not UTF-8 text", "reply") from None
+        return Outcome(text.removesuffix("\n").removesuffix("\r"), reports_calls=False)
 
 
 class _Child(asyncio.SubprocessProtocol):

@@ -26,6 +26,7 @@ class PolicyTarget(Target, tag="policy", frozen=True, kw_only=True):
     """`application_rules` is a list of rules, or the path of a file that holds one."""
 
     hides_inputs = True
+    may_retry = False
 
     path: Name
     application_rules: tuple[Rule, ...] | Name = ()
@@ -115,4 +116,5 @@ def _outcome(decision: Decision, answered: Outcome) -> Outcome:
         error_kind=(answered.error_kind or "target") if failed else None,
         model=decision.model,
         details=msgspec.to_builtins({name: getattr(decision, name) for name in _DETAILS}),
+        reports_calls=False,
     )

@@ -1,6 +1,7 @@
 """A Python function, sync or async, that takes the input and returns the answer."""
 
 import msgspec
+from msgspec import structs
 
 from truegate.core import jsontext
 from truegate.core.errors import Fault
@@ -8,15 +9,15 @@ from truegate.core.parts import Answer, Context, Name, Needs, Target, Workspace
 from truegate.core.records import Case, Outcome
 from truegate.usercode.calling import call
 from truegate.usercode.importing import import_function
-from truegate.usercode.sources import pin_function
+from truegate.usercode.pinning import function_needs
 
 
 class Python(Target, tag="python", frozen=True, kw_only=True):
     function: Name
+    paid: bool | None = None
 
     def plan(self, workspace: Workspace) -> Needs:
-        files, pins = pin_function(self.function, workspace)
-        return Needs(charges=self.charges, files=files, pins=pins, user_code=True)
+        return structs.replace(function_needs(self.function, workspace), charges=self.charges)
 
     def open(self, context: Context) -> Answer:
         function = import_function(self.function, context.workspace)
@@ -34,10 +35,10 @@ class Python(Target, tag="python", frozen=True, kw_only=True):
     def _outcome(self, returned: object) -> Outcome:
         try:
             if isinstance(returned, Outcome):
-                fields = jsontext.plain(msgspec.structs.asdict(returned))
+                fields = jsontext.plain(structs.asdict(returned))
                 outcome = msgspec.convert(fields, Outcome)
             else:
-                outcome = Outcome(jsontext.plain(returned))
+                outcome = Outcome(jsontext.plain(returned), reports_calls=False)
         except (ValueError, msgspec.ValidationError) as error:
             raise Fault(f"{self.function} returned what cannot be saved: {error}") from None
         if outcome.output is None and not outcome.tool_calls and outcome.error is None:

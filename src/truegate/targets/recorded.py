@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 
+from truegate.core.cells import value_at
 from truegate.core.errors import suggest
-from truegate.core.jsontext import MISSING, Json, as_text, lookup
+from truegate.core.jsontext import MISSING, Json, as_text
 from truegate.core.parts import Answer, Charge, Context, Name, Needs, Target, Workspace
+from truegate.core.paths import lookup
 from truegate.core.records import Case, Outcome, ToolCall
+from truegate.core.spelling import Spelt
 from truegate.core.text import excerpt
 from truegate.providers.recorded_calls import read_calls
 
@@ -49,24 +52,26 @@ class Recorded(Target, tag="recorded", frozen=True, kw_only=True):
     def open(self, context: Context) -> Answer:
         async def answer(case: Case) -> Outcome:
             try:
-                return self._outcome(case.source)
+                return self._outcome(case)
             except ValueError as error:
                 return Outcome(error=str(error), error_kind="target")
 
         return answer
 
-    def _outcome(self, record: dict[str, Json]) -> Outcome:
+    def _outcome(self, case: Case) -> Outcome:
+        record = case.source
         calls = _calls(record, self.tool_calls) if self.tool_calls else ()
-        output = _at(record, self.field) if self.field else ""
+        output = value_at(case, self.field) if self.field else ""
         # A model that only calls tools leaves its text null.
-        if output is None and not calls:
+        if output is MISSING and not calls:
             raise ValueError(f"the record has no {self.field!r}")
-        reason = _at(record, self.terminal_reason) if self.terminal_reason else None
+        reason = self.terminal_reason and as_text(_at(record, self.terminal_reason) or "").strip()
         return Outcome(
-            "" if output is None else output,
+            "" if output is MISSING else output.text if isinstance(output, Spelt) else output,
             tool_calls=calls,
-            terminal_reason=None if reason is None else as_text(reason),
+            terminal_reason=reason or None,
             latency_ms=_latency(record, self.latency_ms) if self.latency_ms else 0.0,
+            reports_calls=bool(self.tool_calls),
         )
 
 

@@ -30,12 +30,13 @@ from truegate.providers.conversation import Messages, play, rehearse, turns_of
 from truegate.providers.cookie import Cookie, Mint, require_loopback
 from truegate.providers.dialects import DIALECTS
 from truegate.providers.dialects.mapping import FrameMap, MappedReply
-from truegate.providers.templates import compile_template, variables_of
+from truegate.providers.templates import check_names, compile_template, names_in, variables_of
 
 if TYPE_CHECKING:
     from truegate.providers.http import Endpoint
 
 _PREFLIGHT_SECONDS = 30
+_OF_A_TURN = ("message", "ui_messages", "conversation_id", "turn_id")
 
 
 class Sse(Target, tag="sse", frozen=True, kw_only=True):
@@ -62,8 +63,10 @@ class Sse(Target, tag="sse", frozen=True, kw_only=True):
 
     def plan(self, workspace: Workspace) -> Needs:
         bodies = _bodies(self.body, workspace)
+        names = [name for name in names_in(self.body) if name not in _OF_A_TURN]
 
         def charges(case: Case) -> Sequence[Charge]:
+            check_names(case, names, workspace.variables)
             turns = turns_of(case.input)
             body = bodies(case, len(turns))
             for messages in rehearse(turns):
@@ -74,6 +77,7 @@ class Sse(Target, tag="sse", frozen=True, kw_only=True):
         return Needs(
             charges=charges,
             pins={"prompt_digest": digest_value(self.body)},
+            reads=names,
             destination=masked(self.url, "url"),
             throttle=Throttle(limit, lambda case: len(turns_of(case.input))) if limit else None,
         )

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from truegate.core.errors import ErrorKind, Fault
 from truegate.core.jsontext import well_formed
+from truegate.usercode import exits
 
 T = TypeVar("T")
 
@@ -39,7 +40,23 @@ _THREADS = Threads()
 
 
 async def call(function: Callable[..., Any], *arguments: object) -> Any:
-    """What the function returns. Whatever it raises becomes a Fault."""
+    """What the function returns. Whatever it raises becomes a Fault, as does an attempt to exit."""
+    exits.guard_tasks(asyncio.get_running_loop())
+    tried: list[SystemExit] = []
+    before = exits.attempts.set(tried)
+    try:
+        result = await _call(function, arguments)
+    except Fault:
+        if not tried:
+            raise
+    finally:
+        exits.attempts.reset(before)
+    if tried:
+        raise _fault(tried[0])
+    return result
+
+
+async def _call(function: Callable[..., Any], arguments: tuple[object, ...]) -> Any:
     try:
         if inspect.iscoroutinefunction(function):
             return await function(*arguments)

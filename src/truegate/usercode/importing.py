@@ -1,23 +1,34 @@
-"""Importing a function from a suite's folder, as the files there stand now.
+"""Importing a suite's function, as its files stand now.
 
-In a notebook or a test, a module that is already loaded would answer with code and data that are
-no longer those which the plan pins. So each run imports the function's own modules afresh.
+In a notebook or a test, a module that is already loaded may answer with code that is no longer what
+the plan pins. So each run imports the modules of the suite's folder afresh, and the rest of the
+function's modules if any of their files has changed since it was loaded.
 """
 
 import importlib
 import sys
 from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
 from functools import reduce
+from importlib.util import cache_from_source
 from pathlib import Path
 from typing import Any
 
+from truegate.core.files import digest_file
 from truegate.core.parts import Workspace
 from truegate.usercode.calling import describe_exception
-from truegate.usercode.sources import module_files, with_local_imports
+from truegate.usercode.sources import Modules, module_files, modules_behind
 
-# The workspace that was last imported from, and the modules that were loaded afresh for it.
+# Under pytest, when it began. A fixture may have patched a module, so an unchanged one is kept.
+tests_began: ContextVar[float | None] = ContextVar("tests_began", default=None)
+
+# The workspace that was last imported from, and the modules that are known to be right for it.
 _workspace: Workspace | None = None
-_fresh: set[str] = set()
+_checked: set[str] = set()
+# The modules that came from a suite's folder, and the digest of each file as it was last imported.
+_from_a_folder: set[str] = set()
+_digests: dict[Path, str] = {}
 _NEVER = {"truegate", "__main__", *sys.builtin_module_names}
 
 
@@ -26,8 +37,8 @@ def import_function(reference: str, workspace: Workspace) -> Callable[..., Any]:
     if given := workspace.functions.get(reference):
         return given
     name, _, attribute = reference.partition(":")
-    files = module_files(name, workspace.folder)
-    _refresh(workspace, files)
+    _enter(workspace)
+    _refresh(modules_behind(name, workspace.folder), workspace.folder)
     wrote = sys.dont_write_bytecode
     # Bytecode is trusted by size and whole seconds, so it can outlive an edit.
     sys.dont_write_bytecode = True
@@ -39,6 +50,7 @@ def import_function(reference: str, workspace: Workspace) -> Callable[..., Any]:
         raise ValueError(f"cannot load {reference} from {workspace.folder}: {problem}") from None
     finally:
         sys.dont_write_bytecode = wrote
+    files = module_files(name, workspace.folder)
     if files and _file_of(name) != files[-1].resolve():
         raise ValueError(f"another module named {name!r} is already loaded. Rename {files[-1]}.")
     if not callable(function):
@@ -46,26 +58,63 @@ def import_function(reference: str, workspace: Workspace) -> Callable[..., Any]:
     return function  # type: ignore[no-any-return]
 
 
-def _refresh(workspace: Workspace, files: list[Path]) -> None:
+def _enter(workspace: Workspace) -> None:
     global _workspace
+    if _workspace is workspace:
+        return
     folder = workspace.folder
-    if _workspace is not workspace:
-        for name in _fresh:  # An earlier suite's `app` must not answer for this one's.
-            sys.modules.pop(name, None)
-        _fresh.clear()
-        _workspace = workspace
-        sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
-        importlib.invalidate_caches()
-    for file in with_local_imports(files, folder):
-        if file.suffix != ".py" or not file.is_relative_to(folder):
-            continue
-        parts = file.relative_to(folder).with_suffix("").parts
-        for depth in range(1, len(parts) + (parts[-1] != "__init__")):
-            loaded = _file_of(name := ".".join(parts[:depth]))
-            ours = loaded is None or loaded.is_relative_to(folder.resolve())
-            if ours and name not in _fresh and parts[0] not in _NEVER:
+    if tests_began.get() is None or not _workspace or _workspace.folder != folder:
+        for name in _from_a_folder:  # An earlier suite's `app` must not answer for this one's.
+            if tests_began.get() is None or _is_shadowed(name, folder):
                 sys.modules.pop(name, None)
-                _fresh.add(name)
+    _checked.clear()
+    _workspace = workspace
+    sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
+    importlib.invalidate_caches()
+
+
+def _is_shadowed(name: str, folder: Path) -> bool:
+    files = module_files(name, folder)
+    return bool(files) and _file_of(name) != files[-1].resolve()
+
+
+def _refresh(modules: Modules, folder: Path) -> None:
+    modules = {path: name for path, name in modules.items() if name.split(".")[0] not in _NEVER}
+    # One that imported a changed module holds on to the old one, so they all go together.
+    changed = any(_has_changed(path, name) for path, name in modules.items())
+    for path, name in modules.items():
+        is_local = module_files(name, folder)[-1:] == [path]
+        afresh = changed or (is_local and tests_began.get() is None)
+        parts = name.split(".")
+        for depth in range(1, len(parts) + 1):
+            loaded = _file_of(part := ".".join(parts[:depth]))
+            is_this = loaded == path.resolve() if part == name else False
+            if afresh and part not in _checked and (is_this or loaded is None):
+                sys.modules.pop(part, None)
+            if is_this or loaded is None:
+                _checked.add(part)
+                _from_a_folder.update([part] * is_local)
+        if name not in sys.modules:
+            _drop_doubtful_bytecode(path)
+        _digests[path] = digest_file(path)
+
+
+def _has_changed(path: Path, name: str) -> bool:
+    if _file_of(name) != path.resolve():
+        return False
+    if path in _digests:
+        return _digests[path] != digest_file(path)
+    import psutil  # Somebody else imported it, at some time since the process began.
+
+    return path.stat().st_ctime > (tests_began.get() or psutil.Process().create_time())
+
+
+def _drop_doubtful_bytecode(path: Path) -> None:
+    """Bytecode that is older than its source is trusted if both are of one second and one size."""
+    with suppress(OSError, ValueError):
+        cached = Path(cache_from_source(str(path)))
+        if cached.stat().st_mtime_ns <= path.stat().st_ctime_ns:
+            cached.unlink()
 
 
 def _file_of(name: str) -> Path | None:

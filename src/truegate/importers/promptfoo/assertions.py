@@ -34,6 +34,8 @@ _TYPES = (
     r"word-count|tool-call-f1|skill-used|trace-[a-z-]+|trajectory:[a-z-]+"
 )
 _CELL = re.compile(rf"(not-)?({_TYPES})(?:\((\d+(?:\.\d+)?)\))?(?::(.*))?", re.S)
+_PIECE = re.compile(r"\\.|\[(?:\\.|[^\]\\])*\]|\$", re.S)
+_ASCII = {r"\d": "0-9", r"\w": "0-9A-Z_a-z"}
 _KEYS = ("type", "value", "metric", "weight", "provider")
 
 
@@ -79,7 +81,11 @@ def _grader(
     if scope.transformed or assertion.get("transform"):
         raise Unsupported("it checks what a `transform` makes of the answer")
     grader = _of_kind(source, place, kind.removeprefix("not-"), assertion, scope)
-    grader |= {"negate": True} if kind.startswith("not-") else {}
+    if kind.startswith("not-"):
+        heeds_case = grader["type"] in ("contains", "equals") and "ignore_case" not in grader
+        grader |= {"negate": True} | ({"ignore_case": False} if heeds_case else {})
+    if grader["type"] in ("contains", "regex"):  # promptfoo searches JSON as one text.
+        grader["output"] = "$"
     grader |= {"name": as_text(assertion.get("metric") or kind)}
     try:
         convert(grader, AnyGrader, Origin(""))
@@ -105,7 +111,11 @@ def _of_kind(
             if found[2]
             else {"value": as_text(value())}
         )
-        return {"type": "contains"} | sought | ({"ignore_case": True} if found[1] else {})
+        return (
+            {"type": "contains", "within_words": True}
+            | sought
+            | ({"ignore_case": True} if found[1] else {})
+        )
     match kind:
         case "equals":
             expected = value()
@@ -114,7 +124,7 @@ def _of_kind(
                 "value": expected if isinstance(expected, dict | list) else as_text(expected),
             }
         case "regex":
-            return {"type": "regex", "value": as_text(value())}
+            return {"type": "regex", "value": _PIECE.sub(_as_in_javascript, as_text(value()))}
         case "starts-with":
             return {"type": "regex", "value": "^" + re2.escape(as_text(value()))}
         case "is-json":
@@ -136,6 +146,16 @@ def _of_kind(
                 "model": model,
             }
     raise Unsupported
+
+
+def _as_in_javascript(found: re.Match[str]) -> str:
+    """There the shorthands know only ASCII, and `$` takes no newline before it."""
+    piece = found[0]
+    if piece.startswith("["):
+        return re.sub(r"\\.", lambda it: _ASCII.get(it[0], it[0]), piece, flags=re.S)
+    if members := _ASCII.get(piece.lower()):
+        return f"[{'^' * piece.isupper()}{members}]"
+    return r"\z" if piece == "$" else piece
 
 
 def _texts(value: Json) -> list[str]:

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from truegate.core import jsontext
+from truegate.core.cells import is_conversation
 from truegate.core.errors import Refused
 from truegate.core.jsontext import Json, as_text
 from truegate.core.yamltext import parse_yaml
 from truegate.importers.promptfoo.source import FILE, Source, Unsupported, listed, mapping
 from truegate.importers.promptfoo.templates import translated
-from truegate.providers.templates import is_conversation
 
 _PATH = re.compile(r"\w+://\S+|[^\s{]+\.(txt|md|j2|jsonl?|ya?ml|csv|[cm]?[jt]s|py|sh)(:[\w.]+)?")
 

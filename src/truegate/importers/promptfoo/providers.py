@@ -85,7 +85,7 @@ def target_of(source: Source, provider: Provider, prompt: Json, used: set[str]) 
     if target.get("tools"):
         source.has_tools = True
         source.note("Checks of the text do not see tool calls. The `tools` grader does.")
-    return target | {"prompt": prompt}
+    return target | {"accept_cut": True, "prompt": prompt}
 
 
 def model_of(source: Source, provider: Provider) -> dict[str, Json]:

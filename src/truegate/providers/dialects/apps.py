@@ -7,6 +7,7 @@ from truegate.providers.dialects.reply import Call, ErrorEvent, Reply, checked_t
 
 class PlaygroundReply(Reply):
     terminal_event = "`done`"
+    tool_service = "playground"
 
     def read(self, frame: dict[str, Json], event: str) -> None:
         match frame.get("type", event):

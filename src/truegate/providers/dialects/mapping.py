@@ -1,12 +1,12 @@
 """A dialect that a suite spells out: which frames mean what, and where their values are."""
 
-import re
 from typing import ClassVar
 
 from msgspec import field
 
-from truegate.core.jsontext import MISSING, Json, as_text, lookup
+from truegate.core.jsontext import MISSING, Json, as_text
 from truegate.core.parts import Name
+from truegate.core.paths import check_path, lookup
 from truegate.core.settings import Settings
 from truegate.providers.chat import arguments_of, usage_of
 from truegate.providers.dialects.reply import (
@@ -21,7 +21,6 @@ from truegate.providers.dialects.reply import (
 Seen = tuple[str, str, Json]
 
 _SELECTORS = ("event", "data", "when")
-_JSONPATH = re.compile(r"^\$\.|\[(\d+)\]")
 
 
 class Rule(Settings, frozen=True, kw_only=True):
@@ -41,9 +40,7 @@ class Rule(Settings, frozen=True, kw_only=True):
             )
         named = (getattr(self, it) for it in self.__struct_fields__ if it not in _SELECTORS)
         for path in (*self.when, *filter(None, named)):
-            if _JSONPATH.search(path):
-                dotted = _JSONPATH.sub(r".\1", path).lstrip(".")
-                raise ValueError(f"{path!r} is JSONPath. Write a dotted path: {dotted!r}.")
+            check_path(path, path)
 
     def picks(self, event: str, data: str, frame: Json) -> bool:
         if not (self.event or self.data or self.when):
@@ -112,6 +109,7 @@ class MappedReply(Reply):
     def __init__(self, rules: FrameMap) -> None:
         super().__init__()
         self.client_runs_tools = rules.tool_result is None
+        self.reports_calls = bool(rules.tool_call or rules.tool_result)
         self._rules = rules
         self._passed_over = ""
 

@@ -77,6 +77,8 @@ class Call:
 class Reply:
     # For the message about a stream that lacks it.
     terminal_event: ClassVar[str]
+    # The service that all of its tools are of, if their names do not say.
+    tool_service: ClassVar[str] = ""
 
     def __init__(self) -> None:
         self.text: list[str] = []
@@ -88,6 +90,7 @@ class Reply:
         self.ended = False
         # Whether calls are the client's to run, so that one without a result has not failed.
         self.client_runs_tools = False
+        self.reports_calls = True
         self.calls_by_key: dict[Json, Call] = {}
         self._calls: list[Call] = []
         self._waiting: defaultdict[Json, deque[Call]] = defaultdict(deque)
@@ -157,6 +160,7 @@ class Reply:
         if not output.strip():
             narration, output = "", narration + output
         aside = {"reasoning": "".join(self.reasoning), "narration": narration}
+        aside["tool_service"] = self.tool_service if self._calls else ""
         return Outcome(
             well_formed(output),
             tool_calls=[it.record(self.client_runs_tools and self.ended) for it in self._calls],
@@ -165,4 +169,5 @@ class Reply:
             cost_usd=self.cost_usd,
             model=plain(text_or_none(self.model)),
             details={key: well_formed(text) for key, text in aside.items() if text},
+            reports_calls=self.reports_calls,
         )

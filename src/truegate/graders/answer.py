@@ -1,0 +1,87 @@
+"""What a text check reads: the final answer if it requires something, and all that was said if it
+forbids something."""
+
+from collections.abc import Iterator
+
+from truegate.core.errors import CannotTell
+from truegate.core.jsontext import MISSING, Json, as_text, leaves, unpacked
+from truegate.core.parts import Grader
+from truegate.core.paths import lookup
+from truegate.core.records import Case, Outcome
+from truegate.core.replies import split_reasoning
+from truegate.core.text import excerpt
+
+
+def part_of_answer(output: Json, path: str) -> Json:
+    """What a grader's `output` picks from an answer that is JSON, as data or as text."""
+    if path in ("$", "."):
+        return output
+    found = lookup(unpacked(output), path)
+    if found is MISSING or found is None:
+        raise CannotTell(f"the answer has nothing at {path}: {excerpt(as_text(output))!r}")
+    return split_reasoning(found).answer if isinstance(found, str) else found
+
+
+def prose(value: Json) -> str:
+    """Text as it is, and JSON data as its values, one a line: an escape would hide a word."""
+    return value if isinstance(value, str) else "\n".join(map(as_text, leaves(value)))
+
+
+def final_text(output: Json, grader: Grader) -> str:
+    """The one text that is the answer. Raises CannotTell where several could be."""
+    if grader.output or not isinstance(data := unpacked(output), dict | list):
+        return prose(output)
+    values = [it for it in leaves(data) if as_text(it).strip()]
+    candidates = [it for it in values if isinstance(it, str)] or values
+    if len(candidates) > 1:
+        key = next(iter(data)) if isinstance(data, dict) else 0
+        raise CannotTell(
+            f"the answer holds {len(candidates):,} values, and only one may be the answer. Name it "
+            f"with the grader's `output`, such as `output: {key}`, or all with `output: $`"
+        )
+    return split_reasoning(prose(candidates)).answer
+
+
+def is_about_structure(found: str, output: Json) -> bool:
+    """Whether what was found in an answer's JSON is more than a part of one value or key."""
+    if not isinstance(data := unpacked(output), dict | list) or set(found).isdisjoint('"{}[],:'):
+        return False
+    return not any(found in as_text(value) for value in leaves(data))
+
+
+def all_said(case: Case, outcome: Outcome, grader: Grader, *, last_only: bool) -> list[str]:
+    """The answer, and unless `last_only`, the target's narration and earlier replies."""
+    replies = [outcome.output]
+    for earlier in () if last_only else _earlier(case, outcome):
+        reply = split_reasoning(earlier) if isinstance(earlier, str) else None
+        replies += [_picked(reply.answer, grader), reply.asides] if reply else [earlier]
+    texts = (text for reply in replies for text in (as_text(reply), prose(reply)) if reply)
+    return list(dict.fromkeys(texts)) or [prose(outcome.output)]
+
+
+def _picked(reply: str, grader: Grader) -> Json:
+    try:
+        return part_of_answer(reply, grader.output) if grader.output else reply
+    except CannotTell:
+        return reply
+
+
+def _earlier(case: Case, outcome: Outcome) -> Iterator[Json]:
+    details = outcome.details
+    yield details.get("narration")
+    if turns := [it for it in _mappings(details.get("turns")) if "terminal_reason" in it]:
+        yield from (turn.get("narration") for turn in turns)
+        yield from (turn.get("output") for turn in turns[:-1])
+        return
+    scripted = [(it.get("role"), it.get("content")) for it in _mappings(case.input)]
+    for message in _mappings(details.get("transcript")):
+        role, content = message.get("role"), message.get("content")
+        if (role, content) in scripted:
+            scripted.remove((role, content))
+        elif role in ("assistant", "model", "ai"):
+            blocks = _mappings(content)
+            yield from [block.get("text") for block in blocks] if blocks else [content]
+
+
+def _mappings(value: Json) -> list[dict[str, Json]]:
+    return [it for it in value if isinstance(it, dict)] if isinstance(value, list) else []
