@@ -41,9 +41,11 @@ def run(folder, rounds):
 
     texts = [text(number, 1024) for number in range(DECISIONS)]
     nested = [conversation(number) for number in range(DECISIONS)]
+    accented = [f"{it[:500]} caf\xe9\u2019s {it[500:1012]}" for it in texts]
     work = {
         "bare RE2, text": (bare.Match, texts),
         "truegate, text": (decide, texts),
+        "truegate, accents": (decide, accented),
         "truegate, nested": (decide, nested),
     }
     measured = [[microseconds(*job) for job in work.values()] for _ in range(rounds)]

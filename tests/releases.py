@@ -17,9 +17,9 @@ def lane(project, name, marks="+++", target=None, **keys):
 
 
 def gate(project, *flags, code, **release):
-    """The gate report. With keys of a release file, that is written first."""
+    """The gate report. With keys of a release file, one that takes recorded lanes is written."""
     if release:
-        project.write("release.yaml", release)
+        project.write("release.yaml", {"require_live": False} | release)
     project.cli("gate", "release.yaml", *flags, "--output", "gate.json", code=code)
     return project.read("gate.json")
 

@@ -32,7 +32,9 @@ def step(project, **inputs):
 @pytest.mark.parametrize("inputs", [{}, {"command": "run", "file": "a.yaml"}])
 def test_a_later_job_is_held_to_the_kept_result(project, inputs):
     budget = {"gate": {"max_regressions": 0, "min_accuracy": 0.5}}
-    project.write("release.yaml", {"lanes": {"a": lane(project, "a", "++-", **budget)}})
+    project.write(
+        "release.yaml", {"lanes": {"a": lane(project, "a", "++-", **budget)}, "require_live": False}
+    )
     code, outputs = step(project, **inputs, new_baseline="true")
     assert (code, outputs["verdict"], outputs["baseline"]) == (0, "advisory", "true")
     lane(project, "a", "-++", **budget)
@@ -43,12 +45,13 @@ def test_a_later_job_is_held_to_the_kept_result(project, inputs):
 
 
 def test_it_signs_leaves_no_key_and_runs_no_input_as_code(project):
-    project.write("$(touch made).yaml", {"lanes": {"a": lane(project, "a")}})
+    project.write("$(touch made).yaml", {"lanes": {"a": lane(project, "a")}, "require_live": False})
     project.cli("keygen", "key", code=0)
     key = (project.folder / "key").read_text("utf-8")
     code, outputs = step(project, file="$(touch made).yaml", key=key, args="--require-live\r\n\n")
     assert (code, outputs["verdict"]) == (1, "blocked")
-    project.cli("verify", f"{outputs['results']}/bundle", "--key", "key.pub", code=0)
+    verified = project.cli("verify", f"{outputs['results']}/bundle", "--key", "key.pub", code=1)
+    assert "Signed with the key given" in verified.stdout
     assert [path.name for path, it in project.files().items() if b"PRIVATE KEY" in it] == ["key"]
     assert not (project.folder / "made").exists()
 

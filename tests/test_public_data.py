@@ -113,7 +113,7 @@ def test_gsm8k_is_stopped_wrongly_no_more_often_than_stated(project, gsm8k, leas
         shuffle(statuses)
         rule = StoppingRule(plan)
         for status in statuses:
-            rule.add(status, None)
+            rule.add(status, None, truegate.Case("any"))
         settlements.append(rule.settlement)
     wrong = sum(bool(it.broken) == passes for it in settlements)
     print(f"wrong in {wrong} of 400 orders; median cases {median(it.cases for it in settlements)}")

@@ -58,3 +58,31 @@ def test_it_imports_nothing_when_unused(project):
     )
     assert "['truegate', 'truegate.pytest_plugin']" in pytest_says()
     assert not (project.folder / ".truegate").exists()
+
+
+def test_a_suite_is_collected_however_it_is_laid_out(project):
+    target, rest = (
+        "{type: recorded, field: input}",
+        "graders: [equals], cases: [{input: a, expected: b}]",
+    )
+    project.write("test_flow.yaml", f"{{target: {target}, {rest}}}")
+    project.write(
+        "test_indented.yaml",
+        f"  target: {target}\n  graders: [equals]\n  cases: [{{input: a, expected: b}}]",
+    )
+    project.write("test_typo.yaml", f"{{taget: {target}, {rest}}}")
+    project.write("test_broken.yaml", f"target: {target}\ncases: [")
+    project.write("test_other_tool.yaml", "target: production\nsteps: [a]")
+    said = pytest_says()
+    assert "4 failed in" in said and "Did you mean 'target'?" in said
+
+
+def test_fixtures_apply_to_a_suite(project):
+    project.write("bot.py", "def model(q): return 'live'\ndef answer(q): return model(q)")
+    project.write(
+        "conftest.py",
+        "import bot, pytest\n@pytest.fixture(autouse=True)\n"
+        "def mock(monkeypatch): monkeypatch.setattr(bot, 'model', str)",
+    )
+    project.suite({"type": "python", "function": "bot:answer"}, name="test_bot.yaml")
+    assert "1 passed" in pytest_says()

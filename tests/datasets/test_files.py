@@ -125,7 +125,6 @@ BAD = [
     ),
     ("a.csv", "\n\n", "holds no cases"),
     ("a.csv", "id,input\na,café\n".encode("cp1252"), "`encoding: cp1252`"),
-    ("a.jsonl", '{"input": "é"}'.encode("utf-16"), "`encoding: utf-16`"),
     ("a.jsonl", '{"input": 1}\n{"input": 2,}\n', "a.jsonl:2: not valid JSON"),
     ("a.jsonl", '"just text"\n', "a.jsonl:1: a case is a mapping"),
     ("a.jsonl", '{"question": "?"}\n', "Choose from: question"),

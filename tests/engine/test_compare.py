@@ -164,7 +164,7 @@ def test_deleting_or_editing_a_case_hides_no_loss(project):
 
 
 def test_a_weak_baseline_is_disclosed(project):
-    reasons = gated(project, "+!!", "+--", "--max-regressions", "0", code=0)
+    reasons = gated(project, "+!!", "+++", "--max-regressions", "0", code=0)
     assert "recorded answers" in reasons["baseline_recorded"]
     assert "2 indeterminate rows" in reasons["baseline_indeterminate"]
 

@@ -68,7 +68,8 @@ def test_a_missing_suite_blocks_unless_its_lane_is_optional(project):
     lanes["gone"] = {"suite": "gone.yaml", "optional": True}
     assert "optional_lane" in codes(gate(project, code=0, lanes=lanes))
     del lanes["here"]
-    assert codes(gate(project, code=1, lanes=lanes))[0] == "no_cases"
+    checks = {"fine": python("")}
+    assert codes(gate(project, code=1, lanes=lanes, checks=checks))[0] == "no_cases"
 
 
 def test_a_large_lane_cannot_carry_a_small_one(project):

@@ -61,7 +61,11 @@ def test_a_gate_that_allows_errors_lets_an_outage_through(project):
 
 
 def test_one_weak_case_and_one_that_rejects_its_own_answer_are_named(project):
-    weak = {"id": "weak", "input": "q", "graders": [{"type": "regex", "value": ".*"}]}
+    weak = {
+        "id": "weak",
+        "input": "q",
+        "graders": [{"type": "contains", "value": "zebra", "negate": True}],
+    }
     strict = {"id": "strict", "input": "q", "expected": "x"}
     strict["graders"] = [{"type": "equals", "value": "y"}]
     project.suite(TARGET, [weak, strict], graders=[])
@@ -70,7 +74,12 @@ def test_one_weak_case_and_one_that_rejects_its_own_answer_are_named(project):
 
 
 def test_require_live_is_not_what_catches_a_saboteur(project):
-    lane(project, "suite", graders=[{"type": "regex", "value": ".*"}], gate={"require_live": True})
+    lane(
+        project,
+        "suite",
+        graders=[{"type": "contains", "value": "zebra", "negate": True}],
+        gate={"require_live": True},
+    )
     assert "empty" in through(selftest(project, code=1)[0])
 
 

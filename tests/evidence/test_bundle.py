@@ -30,7 +30,10 @@ def bundle(project):
     project.write("app.whl", "wheel")
     lanes = {"a": lane(project, "a", "+"), "b": lane(project, "b", "++")}
     checks = {"tests": [sys.executable, "-c", "print('fine')"]}
-    project.write("release.yaml", {"lanes": lanes, "checks": checks, "artifacts": ["app.whl"]})
+    project.write(
+        "release.yaml",
+        {"lanes": lanes, "checks": checks, "artifacts": ["app.whl"], "require_live": False},
+    )
     project.commit()
     gate(project, *SIGNED, code=0)
     return project.folder / "out"
@@ -103,7 +106,7 @@ def test_a_blocked_gate_is_bundled_and_new_hashes_do_not_turn_it_green(project, 
     lane(project, "b", "+-")
     report = gate(project, *SIGNED, code=1)
     assert stated(project)["predicate"]["failedTests"] == ["lane:b"]
-    assert "verdict blocked" in project.cli(*VERIFY, code=0).stdout
+    assert "verdict blocked" in project.cli(*VERIFY, code=1).stdout
     for forged in (report, report["lanes"]["b"])[: 1 + lanes_too]:
         forged.update(verdict="advisory", reasons=[])
     project.write("out/gate.json", report)

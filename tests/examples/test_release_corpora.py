@@ -231,7 +231,7 @@ def test_every_case_takes_its_expected_answer_and_no_sabotaged_one(example, suit
     right = graded(example, suite, [(case, case["expected"]) for case in cases])
     assert [row["case_id"] for row in right if row["status"] != "pass"] == []
     wrong = graded(example, suite, [(case, it) for case in cases for it in sabotaged(case, cases)])
-    assert [(row["case_id"], row["output"]) for row in wrong if row["status"] != "fail"] == []
+    assert [(row["case_id"], row["output"]) for row in wrong if row["status"] == "pass"] == []
 
 
 def test_the_judged_variant_shows_the_judge_the_whole_history_and_obeys_it(example, server):

@@ -260,7 +260,10 @@ def test_the_largest_request_costs_no_more_than_the_plan_said(project, server, t
     server.reply = lambda seen: completion(CORRECT, usage=(len(seen.data), 4096))
     suite = Suite(
         cases=[{"input": turns, "expected": "Paris"}],
-        target=lambda _: Outcome("\x01" * 5333, calls, details={"transcript": played}),
+        target={
+            "function": lambda _: Outcome("\x01" * 5333, calls, details={"transcript": played}),
+            "paid": False,
+        },
         graders=[{"type": "judge", "model": server.model(price=PRICE)}],
     )
     report = truegate.run(suite, confirm_paid=True)

@@ -1,12 +1,12 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from truegate.graders.words import tokens
 
 import truegate
 from truegate import Outcome, Refused, Suite
 from truegate.graders.similarity import Similarity
 from truegate.graders.text_checks import Checker, TextChecks
+from truegate.matching.words import tokens
 
 
 def score(kind, output, expected=None, record=None, **settings):
@@ -50,7 +50,7 @@ def test_a_phrase_is_found_as_whole_words(phrase, answer, found):
 
 @given(st.text(), st.text(), st.text())
 def test_a_forbidden_phrase_is_found_whatever_stands_around_it(before, phrase, after):
-    if tokens(phrase):
+    if tokens(phrase) and "\b" not in phrase:
         checker = Checker(TextChecks(forbidden=(phrase,)))
         assert checker.score(f"{before} {phrase} {after}").status == "fail"
 

@@ -260,7 +260,7 @@ def test_what_is_not_carried_over_is_named_and_cannot_pass(project, server):
         "transformResponse",
         "make.js",
         "check.py:make",
-        "look-around",
+        "Look-around",
     ):
         assert name in listed
     report = run()

@@ -30,7 +30,7 @@ JSON = st.recursive(
         ({"pattern": "cle\u0301", "match": "equals"}, "cl\xe9", True),
         ({"pattern": "a.c"}, "abc", False),
         ({"pattern": "rm", "match": "equals"}, "RM", True),
-        ({"pattern": "rm", "match": "equals"}, "rm\n", False),
+        ({"pattern": "rm", "match": "equals"}, "rm\n", True),
         ({"pattern": "rm", "match": "equals"}, "form", False),
         ({"pattern": r"x|\d{3}", "match": "regex"}, "a 123", True),
         ({"pattern": "y|x", "match": "regex"}, "X", True),

@@ -74,9 +74,10 @@ def test_an_outage_scores_nothing_though_the_fail_mode_is_what_was_expected(
     assert found == {("indeterminate", "transport", action)}
 
 
-def test_a_lost_call_is_retried_and_an_unusable_reply_still_counts_its_tokens(project, server):
-    server.reply = lambda seen: web.Response(status=503) if seen.number == 1 else nouls(a=0)
-    write_suite(project, semantic(server), [("q", "allow")], retries=2)
+def test_a_call_is_sent_once_and_an_unusable_reply_still_counts_its_tokens(project, server):
+    server.reply = lambda seen: web.Response(status=503) if seen.number == 2 else nouls(a=0)
+    write_suite(project, semantic(server), [("q", "allow"), ("r", "allow")], concurrency=1)
+    assert "sent once" in project.refusal("run", "suite.yaml", "--confirm-paid", "--retries", 2)
     report = project.run(code=1)
     assert (report["spend"]["answer_calls"], report["spend"]["input_tokens"]) == (2, 9)
     assert report["rows"][0]["error_kind"] == "reply"
@@ -101,7 +102,8 @@ def test_a_stopped_run_holds_only_hashes_and_resumes_with_the_real_inputs(projec
     project.cli("resume", "--confirm-paid", "--retry-errors", "-o", "report.json", code=0)
     assert sorted(seen.body["state"] for seen in server.requests) == sorted(inputs)
     for report in (stopped, project.read("report.json")):
-        assert [row["input"] for row in report["rows"]] == list(map(digest_value, inputs))
+        hidden = {row["input"] for row in report["rows"]}
+        assert len(hidden) == 14 and hidden.isdisjoint(map(digest_value, inputs))
         assert "canary" not in json.dumps(report) + said
 
 

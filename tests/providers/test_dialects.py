@@ -141,10 +141,11 @@ def test_reasoning_and_narration_are_kept_apart_from_the_answer():
     thinking = {"type": "thinking", "text": "hm"}
     frames = [{"type": "ready"}, thinking, token("Looking. "), start(1, q="x"), result(1, [2])]
     got = read("playground", *frames, {"type": "new-kind"}, token("It is "), token("2."), DONE)
-    assert (got.output, got.details) == ("It is 2.", {"reasoning": "hm", "narration": "Looking. "})
+    details = {"reasoning": "hm", "tool_service": "playground"}
+    assert (got.output, got.details) == ("It is 2.", details | {"narration": "Looking. "})
     assert got.tool_calls == [ToolCall("search", {"q": "x"}, [2], True)]
     got = read("playground", *frames, token("\n"), DONE)
-    assert (got.output, got.details) == ("Looking. \n", {"reasoning": "hm"})
+    assert (got.output, got.details) == ("Looking. \n", details)
 
 
 def test_results_find_their_calls_and_an_apps_call_without_one_has_failed():
@@ -345,13 +346,11 @@ def test_a_text_rule_that_picks_nothing_does_not_give_an_empty_answer(project, s
     assert read(dialect, "[DONE]").output == ""
 
 
-@pytest.mark.parametrize(
-    ("rule", "dotted"),
-    [({"value": "$.parts[0].text"}, "parts.0.text"), ({"when": {"$.kind": "a"}}, "kind")],
-)
-def test_jsonpath_in_a_mapping_is_refused_with_its_dotted_form(project, server, rule, dotted):
-    project.suite(route(server, dialect=MAPPING | {"text": rule}))
-    assert f"a dotted path: '{dotted}'" in project.refusal("run", "suite.yaml", "--dry-run")
+def test_a_mapping_takes_jsonpath_and_refuses_a_path_that_is_none(project, server):
+    project.suite(route(server, dialect=MAPPING | {"text": {"value": "$.parts[0].text"}}))
+    project.cli("run", "suite.yaml", "--dry-run", code=0)
+    project.suite(route(server, dialect=MAPPING | {"text": {"value": "$.parts[0"}}))
+    assert "JSONPath" in project.refusal("run", "suite.yaml", "--dry-run")
 
 
 @pytest.mark.parametrize("why", [None, True])

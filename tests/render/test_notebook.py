@@ -22,7 +22,7 @@ def report(project):
     """The first hundred rows, from which Polars takes its types, are all alike."""
     cases = [{"input": "a", "expected": "a"}] * 120
     cases += [
-        {"input": "rich", "expected": [1], "tags": {"lang": "en"}},
+        {"input": "rich", "expected": {"n": 2}, "tags": {"lang": "en"}},
         {"input": "raise", "expected": "<b>"},
     ]
     return truegate.run(truegate.Suite(target=answer, cases=cases, graders=["equals"]))

@@ -73,13 +73,16 @@ def test_all_text_from_a_case_passes_through_the_codec(project):
     assert not list(Store.open("sealed").runs())
 
 
-def test_a_store_ignores_itself_but_never_a_users_folder(project):
+def test_a_store_and_a_key_are_ignored_by_git_and_nothing_else_is(project):
     project.suite(RECORDED)
     project.commit()
     project.cli("run", "suite.yaml", code=0)
     assert project.git("status", "--porcelain") == b""
     project.cli("run", "suite.yaml", "--store", ".", code=0)
-    assert not (project.folder / ".gitignore").exists()
+    project.write("mine.txt", "")
+    project.cli("keygen", "keys/release [1].key", code=0)
+    seen = project.git("ls-files", "--others", "--exclude-standard").decode().splitlines()
+    assert seen == [".gitignore", "keys/.gitignore", "keys/release [1].key.pub", "mine.txt"]
 
 
 @pytest.mark.parametrize("location", ["suite.yaml", "broken", "mysql://host/db"])

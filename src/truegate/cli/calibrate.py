@@ -71,9 +71,9 @@ def _export(run: str, path: Path, size: int, seed: str, store: str | None) -> No
     from truegate.render import formats, terminal
     from truegate.render.calibration import SAMPLE_FORMATS
 
-    formats.check_output(path, endings=SAMPLE_FORMATS)
     if os.path.lexists(path):
         raise Refused(f"{path} exists, and may hold labels. Name a new file.")
+    formats.check_output(path, endings=SAMPLE_FORMATS)
     report = load_report(run, store=store)
     rows = sample_to_label(report, size, well_formed(seed)).values()
     formats.write_file(path, SAMPLE_FORMATS[path.suffix.lower()](rows))

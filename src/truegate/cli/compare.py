@@ -20,12 +20,15 @@ def command(
     regression, use `run --baseline`.
     """
     from truegate.engine.comparing import compare
+    from truegate.engine.reports import inputs_of, load_report
     from truegate.render import formats, terminal
     from truegate.render.comparison import print_comparison
 
+    reports = [load_report(run, store=store) for run in (first, second)]
     for path in outputs:
-        formats.check_output(path, inputs=[Path(first), Path(second)])
-    comparison = compare(first, second, store=store)
+        read = [file for report in reports for file in inputs_of(report, store)]
+        formats.check_output(path, inputs=[Path(first), Path(second), *read])
+    comparison = compare(*reports)
     for path in outputs:
         formats.save_comparison(comparison, path)
     print_comparison(terminal.console(), comparison, whole=whole)

@@ -124,6 +124,7 @@ class Invocation:
             yield Path(options.baseline)
         for job in self.jobs:
             names = [job.plan.dataset.path, *job.plan.provenance.files]
+            names += job.plan.target.get("files", ())
             yield from (job.suite.workspace.folder / name for name in names if name)
             yield from (Path(path) for path in (job.suite.path, context) if path)
 

@@ -95,10 +95,10 @@ def _validator(encoded: bytes) -> Any:
     if not isinstance(schema, dict):
         raise ValueError("the schema must be a mapping, such as {type: object}.")
     validator, later_keywords = _DRAFTS[_draft(schema.pop("$schema", None))]
-    if schema and not schema.keys() & _CHECKS:
-        raise ValueError("the schema has no keyword that checks anything. Add `type`, for one.")
     for part in _parts(schema):
         _check_keywords(part, later_keywords)
+    if schema and not schema.keys() & _CHECKS:
+        raise ValueError("the schema has no keyword that checks anything. Add `type`, for one.")
     # Patterns run in linear time, and a reference to a file or an address is never followed.
     patterns = jsonschema_rs.RegexOptions(size_limit=_PATTERN_BYTES)
     try:

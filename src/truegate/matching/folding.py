@@ -30,8 +30,16 @@ _APOSTROPHE = re.compile(f"[{_APOSTROPHES}]")
 _GRAPHEME_JOINER = "\u034f"
 _MARK_RUN = re.compile(r"[^\w\x00-\x7f]{30}")
 # Any number of backslashes, since JSON inside JSON doubles them.
-_ESCAPE = re.compile(r'(?<!\\)\\++(?:u([0-9a-fA-F]{4})|([nrt"/]))')
+_ESCAPE = re.compile(r'\\\\*+(?:u([0-9a-fA-F]{4})|([nrt"/]))?')
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t", '"': '"', "/": "/"}
+
+
+# Common characters that `respelt` leaves as they are, and common signs that it makes one ASCII sign.
+UNCHANGED = (
+    "\xab\xbb\xbf-\xde\xe0-\u012f\u0400-\u0482\u2014\u2022\u20ac\u3001\u3002\u3008-\u3011"
+    "\u3041-\u3096\u30a1-\u30fc\u4e00-\u9fff\uac00-\ud7a3\U0001f300-\U0001faff"
+)
+RESPELT_SIGNS = "\xa0\u2013\u2018\u2019\u201c\u201d\u3000\uff01\uff08\uff09\uff0c\uff1a\uff1b\uff1f"
 
 
 def composed(text: str, form: Literal["NFC", "NFKC"] = "NFC") -> str:
@@ -84,7 +92,7 @@ def unescaped(text: str) -> str:
     """The text as whoever parses it as JSON will see it."""
 
     def character(escape: re.Match[str]) -> str:
-        return chr(int(escape[1], 16)) if escape[1] else _ESCAPED[escape[2]]
+        return chr(int(escape[1], 16)) if escape[1] else _ESCAPED.get(escape[2], escape[0])
 
     return well_formed(_ESCAPE.sub(character, text)) if "\\" in text else text
 

@@ -21,7 +21,7 @@ _SCALES = {
 # Only straight after the digits, and only in this case: `5 m` and `5m` are metres.
 _SUFFIXES = {"k": 3, "K": 3, "M": 6, "B": 9}
 _LETTER = rf"[^\W\d{UNSPACED}\uac00-\ud7a3]"
-_SCALE = "|".join(sorted("|".join(_SCALES.values()).split("|"), key=len, reverse=True))
+_SCALE = "|".join(reversed(_SCALES.values()))  # 百万 before 百.
 _GROUPED = r"\d{1,3}(?:(?: \d{3}){1,99}(?![\d:/]|,\d{3}))"
 _DIGITS = rf"(?:{_GROUPED}|\d++)(?:[.,:'_]\d++)*+"
 # What joins the parts of a time, a date, a height or a power.

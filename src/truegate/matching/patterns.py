@@ -1,13 +1,13 @@
 """Users' regular expressions. They mean what they do in Python, and run on RE2 in linear time."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from truegate.matching import translation
-from truegate.matching.folding import composed, one_i, readings, respelt
+from truegate.matching.folding import RESPELT_SIGNS, UNCHANGED, composed, one_i, readings, respelt
 
 _MEMORY = 64 * 2**20
 _JAVASCRIPT = re.compile(r"/(.+)/([gimsu]{1,5})", re.S)
@@ -108,6 +108,22 @@ def re2_options(*, ignore_case: bool = False) -> Any:
     options.max_mem = _MEMORY
     options.case_sensitive = not ignore_case
     return options
+
+
+def other_readings(expressions: Iterable[str]) -> str:
+    """An RE2 expression for the texts in which one of these may match only another reading.
+
+    Making those readings takes several times as long as matching, and most texts need none.
+    """
+    import re2
+
+    pieces = re2.Set.FullMatchSet(re2_options())
+    for atom in {atom for expression in expressions for atom in translation.atoms(expression)}:
+        pieces.Add(atom)
+    pieces.Add("(?s:.)")
+    pieces.Compile()
+    harmless = (it for it in RESPELT_SIGNS if {*pieces.Match(respelt(it))} <= {*pieces.Match(it)})
+    return rf"[^\x00-\x5b\x5d-\x7f{UNCHANGED}{''.join(harmless)}]"
 
 
 def _respelt_literals(source: str) -> str:

@@ -60,6 +60,11 @@ def for_tagged_text(pattern: str) -> str:
     return rf"\A(?s:{_GAP}|{_ANY}..)*?({_written(pattern, _cell, anchors)})"
 
 
+def atoms(pattern: str) -> set[str]:
+    """Its pieces that each stand for one character."""
+    return {piece for piece, is_atom in _pieces(pattern) if is_atom}
+
+
 def _written(pattern: str, atom: Callable[[str], str], anchors: dict[str, str]) -> str:
     return "".join(
         atom(piece) if is_atom else anchors.get(piece, piece) for piece, is_atom in _pieces(pattern)

@@ -16,11 +16,13 @@ from truegate.core.parts import Name
 from truegate.core.settings import Origin, Settings, convert
 from truegate.matching import translation
 from truegate.matching.folding import readings, respelt
-from truegate.matching.patterns import Pattern, compile_pattern, re2_options
+from truegate.matching.patterns import Pattern, compile_pattern, other_readings, re2_options
 from truegate.policy.inputs import Input, Scope, Unreadable
 
 Source = Literal["policy", "application"]
 
+# Places in an RE2 set of rules.
+_OTHER_READINGS, _FIRST_RULE = 1, 2
 # White space in a phrase stands for any, except where the phrase must start a line.
 _SPACES = re.compile(r"(\A\n\s*)|\s+")
 
@@ -112,12 +114,11 @@ class Scanner:
         found: set[int] = set()
         for scope, positions, patterns in self._sets:
             for text in given.texts(scope):
-                hits: set[int] = set()
-                for reading in readings(text):
-                    if not (matched := patterns.Match(reading.encode())):
-                        raise Unreadable("RE2 ran out of memory on the input")
-                    hits.update(matched)
-                for at in (positions[hit - 1] for hit in hits if hit) if len(hits) > 1 else ():
+                if len(hits := _hits(patterns, text)) == 1:
+                    continue
+                for reading in readings(text)[1:] if _OTHER_READINGS in hits else ():
+                    hits += _hits(patterns, reading)
+                for at in (positions[hit - _FIRST_RULE] for hit in hits if hit >= _FIRST_RULE):
                     exact = self._exact.get(at)
                     if at not in found and (not exact or exact.seek(text) is not None):
                         found.add(at)
@@ -127,6 +128,12 @@ class Scanner:
         return [self._rules[match] for match in matches if match in self._rules]
 
 
+def _hits(patterns: Any, text: str) -> list[int]:
+    if not (matched := patterns.Match(text.encode())):
+        raise Unreadable("RE2 ran out of memory on the input")
+    return matched  # type: ignore[no-any-return]
+
+
 def _compile(rules: Sequence[Rule]) -> Any:
     import re2
 
@@ -134,8 +141,9 @@ def _compile(rules: Sequence[Rule]) -> Any:
     try:
         # The binding reports a failed scan as no match. With this first, a good scan has one.
         patterns.Add(r"\A")
-        for rule in rules:
-            patterns.Add(rule.expression())
+        expressions = [rule.expression() for rule in rules]
+        for expression in (other_readings(expressions), *expressions):
+            patterns.Add(expression)
         patterns.Compile()
     except re2.error:
         raise ValueError("the rules are too large for RE2. Shorten or remove some.") from None

@@ -29,6 +29,8 @@ class Threads(ThreadPoolExecutor):
             if future.set_running_or_notify_cancel():
                 try:
                     future.set_result(fn(*args, **kwargs))
+                except StopIteration as error:  # asyncio would never hand it on, and wait for ever.
+                    future.set_exception(RuntimeError(describe_exception(error)))
                 except BaseException as error:
                     future.set_exception(error)
 
