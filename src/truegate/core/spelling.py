@@ -68,7 +68,7 @@ encode_spelt_into = _keeping.encode_into
 
 
 def has_spellings(encoded: bytes) -> bool:
-    return _ENCODED_KEY in encoded
+    return b"\\" in encoded and _ENCODED_KEY in encoded  # One byte is found far sooner.
 
 
 def decode_spelt(encoded: bytes) -> Any:

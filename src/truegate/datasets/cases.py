@@ -99,12 +99,14 @@ class _Mapping:
         } | self._tags
 
     def _read(self, record: dict[str, Json], paths: dict[str, str]) -> dict[str, Json]:
-        values = {}
+        values, tabular = {}, type(record) is Cells
         for name, path in paths.items():
             value = record[path] if path in record else lookup(record, path)
             if value is not MISSING:
                 self._unmet.discard(path)
-                if is_a_value(value, tabular=type(record) is Cells):
+                if (value and type(value) is str and not tabular) or is_a_value(
+                    value, tabular=tabular
+                ):
                     values[name] = value
         return values
 
@@ -131,7 +133,7 @@ class _Mapping:
             id=case_id or str(position),
             numbered=not case_id,
             tabular=tabular,
-            category=name_of(_name(values.get("category", ""), "category")),
+            category=name_of(_name(values["category"], "category")) if "category" in values else "",
             tags=tags,
             enabled="enabled" not in values or _truth(values["enabled"]),
             graders=_graders(values["graders"]) if "graders" in values else (),

@@ -14,6 +14,10 @@ from truegate.engine.grading import Check
 
 def read_answer(outcome: Outcome, target: Target, checks: Sequence[Check]) -> Outcome:
     """The outcome, with an error if it is no finished answer. Reading it again changes nothing."""
+    text = outcome.output
+    is_plain = type(text) is str and "<" not in text and "[" not in text
+    if is_plain and outcome.terminal_reason == "stop" and not outcome.details:
+        return outcome  # Most answers, far sooner.
     outcome = _without_reasoning(outcome)
     if outcome.error is not None or not (problem := _unfinished(outcome, target, checks)):
         return outcome

@@ -1,5 +1,6 @@
 """Provenance: what a result belongs to, by hash."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -172,9 +173,12 @@ def provenance(suite: Loaded, survey: Survey, asserted: str | None) -> Provenanc
 @cache
 def _own_digest() -> str:
     """Of Truegate's source, so that a change to a built-in grader shows in the report."""
-    package = Path(__file__).parents[1]
-    files = (it for it in package.rglob("*.py") if not it.is_relative_to(package / "examples"))
-    return digest_value({it.relative_to(package).as_posix(): digest_file(it) for it in files})
+    package, digest = Path(__file__).parents[1], hashlib.sha256()
+    for folder, folders, names in os.walk(package):
+        folders[:] = sorted({*folders} - {"examples", "__pycache__"})
+        for name in sorted(name for name in names if name.endswith(".py")):
+            digest.update(name.encode() + b"\0" + Path(folder, name).read_bytes())
+    return f"sha256:{digest.hexdigest()}"
 
 
 def alias_warnings(models: Iterable[ModelPin]) -> list[str]:

@@ -12,7 +12,7 @@ from truegate.graders.answer import all_said, final_text, is_about_structure
 from truegate.graders.reference import PASS, ReferenceGrader
 from truegate.matching.folding import comparable
 from truegate.matching.patterns import Pattern, grading_pattern
-from truegate.matching.phrases import check_phrase, has_words, says
+from truegate.matching.phrases import check_phrase, has_words, is_plainly_in, says
 
 
 class CaseAware(ReferenceGrader, frozen=True, kw_only=True):
@@ -67,12 +67,16 @@ class Contains(Search, tag="contains", frozen=True, kw_only=True):
     within_words: bool = False
 
     def reference(self, value: Json) -> list[Json]:
+        if type(value) is str and value[:1].isalnum() and value.isprintable():
+            return [value]  # Most references, far sooner.
         phrases = [it for it in value if it is not None] if isinstance(value, list) else [value]
         for phrase in phrases or [""]:
             check_phrase(as_text(phrase))
         return phrases
 
     def compare(self, outcome: Outcome, reference: list[Json]) -> Score:
+        if len(reference) == 1 and is_plainly_in(outcome.output, reference[0]):
+            return PASS
         absent = [it for it in reference if not self._holds(outcome.output, it)]
         if not absent or (self.match == "any" and len(absent) < len(reference)):
             return PASS

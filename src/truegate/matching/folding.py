@@ -34,7 +34,7 @@ _ESCAPE = re.compile(r'\\\\*+(?:u([0-9a-fA-F]{4})|([nrt"/]))?')
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t", '"': '"', "/": "/"}
 
 
-# Common characters that `respelt` leaves as they are, and common signs that it makes one ASCII sign.
+# Common characters that `respelt` leaves as they are, and common signs that it makes ASCII.
 UNCHANGED = (
     "\xab\xbb\xbf-\xde\xe0-\u012f\u0400-\u0482\u2014\u2022\u20ac\u3001\u3002\u3008-\u3011"
     "\u3041-\u3096\u30a1-\u30fc\u4e00-\u9fff\uac00-\ud7a3\U0001f300-\U0001faff"

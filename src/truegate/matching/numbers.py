@@ -30,17 +30,15 @@ _JOINER = (
     r"|(?<=-\d\d)-|\s(?=\d+/\d)|'\s?|h|[時时点點分年月시분]之?\s?"
     r"|\s?(?:hours?|hrs?|h|minutes?|mins?|feet|foot|ft),?\s(?:and\s)?"
 )
-_FIGURE = re.compile(
-    rf"""
+# Compiled at its first use, since that takes longer than all the rest of this module.
+_FIGURE = rf"""
       (?<![A-Za-z]) (?:USD|EUR|GBP|JPY|CNY|RMB|INR|CHF|CAD|AUD|Rs|R) (?=\d)  # which is no unit
     | {_LETTER}++ (?: \^-? | \.(?=\d+\.) )? \d (?: {_LETTER} | \d | \.\d )*+ | {_LETTER}++
     | (?P<sign> (?<!{_LETTER}) (?<![\d)%-]) - [$\u20ac\u00a3\u00a5\u20b9]? | [负負] )?
       (?P<body> \u221a? (?:{_DIGITS} | (?<![\w.]) \.\d++) (?: (?:{_JOINER}) {_DIGITS} )*+ \u03c0? )
       (?: (?P<suffix> [kKMB] ) (?!{_LETTER}|\d) | \s? (?P<scale> (?i:{_SCALE}) ) (?!{_LETTER}) )?
       (?P<half> \s? (?i: [ap]\.?m\b ) )?
-    """,
-    re.X,
-)
+"""
 _DECIMAL = re.compile(
     r"(?:\d+|\d{1,3}(?:[,' _]\d{3})+|\d{1,2}(?:,\d\d)+,\d{3})(?:\.\d+)?|\.\d+", re.A
 )
@@ -102,7 +100,7 @@ def last_figure(text: str) -> Figure | None:
 
 def _last(text: str) -> Figure | None:
     figure, end, scale = None, -2, 0
-    for found in _FIGURE.finditer(text := _plain(text)):
+    for found in re.finditer(_FIGURE, text := _plain(text), re.X):
         if not found["body"]:
             continue
         before, figure = figure, _figure(found)

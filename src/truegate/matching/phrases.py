@@ -20,12 +20,18 @@ def check_phrase(phrase: str) -> None:
         )
 
 
+def is_plainly_in(text: object, phrase: object) -> bool:
+    """Whether prose holds the phrase between spaces. It finds most right answers, far sooner."""
+    if type(text) is not str or type(phrase) is not str or text[:1] in "{[ \t\r\n":
+        return False
+    return f" {phrase} " in (padded := f" {text} ") or f" {phrase}. " in padded
+
+
 def has_words(text: str, phrase: str, *, ignore_case: bool) -> bool:
     """Whether the text holds the phrase as whole words and whole numbers."""
     if not (phrase := phrase.strip() or phrase).strip():
         return phrase in text  # A line break is no word, and is found as it is.
-    padded = f" {text} "
-    if f" {phrase} " in padded or f" {phrase}. " in padded:  # Most right answers, far sooner.
+    if is_plainly_in(text, phrase):
         return True
     wanted, spaced = _spaced_pair(text, phrase, ignore_case, whole_numbers=True)
     return wanted in spaced or wanted in expression("no cents").sub("", spaced)

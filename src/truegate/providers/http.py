@@ -127,6 +127,8 @@ class Endpoint:
 
 
 async def _read_up_to(response: aiohttp.ClientResponse, limit: int) -> bytes:
+    if response.content.is_eof():  # A short reply has come whole, with its headers.
+        return response.content.read_nowait()
     chunks, size = [], 0
     while size <= limit and not response.content.at_eof():
         chunks.append(await response.content.readany())

@@ -24,6 +24,8 @@ _ONE_EXPRESSION = re.compile(r"\{\{((?:(?!\{\{|\}\}).)+)\}\}", re.S)
 
 def messages_of(value: Json) -> list[Json]:
     """A conversation as it is; anything else as one user message."""
+    if type(value) is str:
+        return [{"role": "user", "content": value}]
     return (
         value
         if is_conversation(value)

@@ -102,11 +102,17 @@ def _plan(target: OpenAI | Anthropic, workspace: Workspace) -> Needs:
     request, charger = _requests(target, workspace), target.charger()
     plays = target.prompt is None  # A prompt makes one request of any input.
 
+    # Unless it has a price, a call's worst case is the same whatever is sent.
+    charge = charger({}, 0)
+    needs_size, fixed = bool(charge and charge.price), [charge] if charge else []
+
     def charges(case: Case) -> Sequence[Charge]:
         if names:
             check_names(case, names, workspace.variables)
         if plays and type(case.input) is list:
             return played(case)
+        if plays and target.system is None and not needs_size:
+            return fixed
         body = request(case, None)
         charge = charger(body, len(jsontext.encode(body)))
         return [charge] if charge else []
