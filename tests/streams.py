@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import msgspec
 from aiohttp import web
 
-from truegate.core.parts import Context, Workspace
+from truegate.core.interfaces import Context, Workspace
 from truegate.core.secrets import Secrets
 from truegate.targets.sse import Sse
 

@@ -13,8 +13,8 @@ from tests.project import ROOT
 from truegate.cli import main
 from truegate.core.settings import convert
 from truegate.core.yamltext import parse_yaml
-from truegate.engine.schemas import kind_of, schema_of
-from truegate.engine.suite import SuiteSettings, load_suites
+from truegate.engine.suite.loading import SuiteSettings, load_suites
+from truegate.engine.suite.schemas import kind_of, schema_of
 from truegate.lab.providers import Providers
 
 PAGES = [

@@ -8,7 +8,7 @@ from aiohttp import web
 from tests.playground import EXAMPLE, SECRET, serving
 from tests.streams import opened, whole
 from truegate import Case
-from truegate.core.errors import Fault
+from truegate.core.errors import CallError
 from truegate.core.files import read_yaml
 
 COOKIE = {"name": "playground_session", "secret_env": "PLAYGROUND_SECRET"}
@@ -63,18 +63,18 @@ def test_the_app_passes_a_preflight_which_uses_none_of_its_thirty_an_hour(url):
 
     assert [it.ok for it in asyncio.run(probe())] == [True, True]
     assert len(ask(url, "busy", ["hello"] * 30)) == 30
-    with pytest.raises(Fault, match="HTTP 429") as raised:
+    with pytest.raises(CallError, match="HTTP 429") as raised:
         ask(url, "busy", ["hello"])
     assert raised.value.retry_after > 3000
 
 
 def test_the_app_turns_away_another_origin_a_bad_message_and_another_secret(url, monkeypatch):
-    with pytest.raises(Fault, match="HTTP 403"):
+    with pytest.raises(CallError, match="HTTP 403"):
         ask(url, "a", ["hello"], headers={"origin": "null"})
-    with pytest.raises(Fault, match="HTTP 400"):
+    with pytest.raises(CallError, match="HTTP 400"):
         ask(url, "a", ["x" * 4001])
     monkeypatch.setenv("PLAYGROUND_SECRET", "another")
-    with pytest.raises(Fault, match="HTTP 401"):
+    with pytest.raises(CallError, match="HTTP 401"):
         ask(url, "a", ["hello"])
 
 
@@ -102,7 +102,7 @@ def test_the_app_can_answer_with_a_model_that_uses_its_tools(server):
     with serving("--base-url", f"{server.url}/v1", "--model", "small") as url:
         body = {"messages": "{{ messages }}", "model": "big"}
         [outcome] = ask(url, "a", ["Six sevens?"], body=body)
-        with pytest.raises(Fault, match="the model answered HTTP 500"):
+        with pytest.raises(CallError, match="the model answered HTTP 500"):
             ask(url, "a", ["fail"])
     assert (outcome.output, outcome.terminal_reason) == ('{"value": 42.0}', "stop")
     assert [call.name for call in outcome.tool_calls] == ["search", "execute"]

@@ -13,10 +13,10 @@ from msgspec import structs
 import truegate
 from tests.project import wait_for
 from tests.server import completion
+from truegate.analysis.calibration import calibration
+from truegate.analysis.stopping import StoppingRule
 from truegate.datasets.dataset import Dataset, Fields
 from truegate.datasets.readers import read_records
-from truegate.gate.calibration import calibration
-from truegate.gate.stopping import StoppingRule
 
 GSM8K = {
     "6b_finetuning": (286, 0.19543, 0.23988),

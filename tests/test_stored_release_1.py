@@ -24,14 +24,17 @@ def shop(project):
 
 
 def test_every_part_keeps_its_digest(shop):
-    from truegate.engine import pinning
-    from truegate.engine.suite import load_suites
-    from truegate.engine.survey import Survey
+    from truegate.engine.plan import pinning
+    from truegate.engine.plan.estimator import Estimator
+    from truegate.engine.suite.loading import load_suites
 
     def digests(target, grader):
         [suite] = load_suites(truegate.Suite(cases=[], target=target, graders=[grader]))
-        survey = Survey(suite)
-        parts = pinning.describe_target(suite, survey), *pinning.describe_graders(suite, survey)
+        estimator = Estimator(suite)
+        parts = (
+            pinning.describe_target(suite, estimator),
+            *pinning.describe_graders(suite, estimator),
+        )
         return [part["digest"] for part in parts]
 
     assert [digests(it, "equals")[0] for it in PARTS["targets"]] == DIGESTS["targets"]

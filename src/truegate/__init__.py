@@ -23,10 +23,10 @@ if TYPE_CHECKING:
     from truegate.core.errors import ConsentRequired, Quarantined, Refused, StoreLost, TruegateError
     from truegate.core.records import Case, Outcome, Row, Score, ToolCall, Usage
     from truegate.core.report import Report
-    from truegate.engine.calibrating import calibrate
-    from truegate.engine.comparing import compare
-    from truegate.engine.reports import load_report
-    from truegate.engine.suite import Suite
+    from truegate.engine.report.calibrate import calibrate
+    from truegate.engine.report.compare import compare
+    from truegate.engine.report.load import load_report
+    from truegate.engine.suite.loading import Suite
     from truegate.policy.deciding import Decision
     from truegate.policy.evaluating import evaluate_policy, evaluate_policy_async
     from truegate.policy.policy import Policy, load_policy
@@ -85,10 +85,10 @@ _HOMES = {
     "core.errors": ("ConsentRequired", "Quarantined", "Refused", "StoreLost", "TruegateError"),
     "core.records": ("Case", "Outcome", "Row", "Score", "ToolCall", "Usage"),
     "core.report": ("Report",),
-    "engine.calibrating": ("calibrate",),
-    "engine.comparing": ("compare",),
-    "engine.reports": ("load_report",),
-    "engine.suite": ("Suite",),
+    "engine.report.calibrate": ("calibrate",),
+    "engine.report.compare": ("compare",),
+    "engine.report.load": ("load_report",),
+    "engine.suite.loading": ("Suite",),
     "policy.deciding": ("Decision",),
     "policy.evaluating": ("evaluate_policy", "evaluate_policy_async"),
     "policy.policy": ("Policy", "load_policy"),

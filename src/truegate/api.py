@@ -11,26 +11,26 @@ from typing import Any, TypeVar
 
 from truegate.core.errors import Refused
 from truegate.core.report import Report
-from truegate.engine.comparing import Run
-from truegate.engine.executing import execute
-from truegate.engine.job import Invocation
-from truegate.engine.options import NewRunOptions, ResumeOptions, RunOptions, read_options
-from truegate.engine.planning import plan_run
-from truegate.engine.regrading import plan_regrade
-from truegate.engine.resuming import plan_resume
-from truegate.engine.suite import Source
-from truegate.queue.crews import hiring
+from truegate.engine.plan.dataset import plan_run
+from truegate.engine.plan.group import RunGroup
+from truegate.engine.plan.regrade import plan_regrade
+from truegate.engine.plan.resume import plan_resume
+from truegate.engine.report.compare import Run
+from truegate.engine.run.execute import execute
+from truegate.engine.suite.loading import Source
+from truegate.engine.suite.options import NewRunOptions, ResumeOptions, RunOptions, read_options
+from truegate.queue.backends import backends_for
 from truegate.usercode.calling import Threads
 from truegate.usercode.exits import no_false_exit
 
 T = TypeVar("T")
 
 
-async def _executed(plan: Callable[[], Invocation], *, matrix: bool = False) -> list[Report]:
-    with closing(await asyncio.to_thread(plan)) as invocation:
-        if len(invocation.jobs) > 1 and not matrix:
+async def _executed(plan: Callable[[], RunGroup], *, matrix: bool = False) -> list[Report]:
+    with closing(await asyncio.to_thread(plan)) as group:
+        if len(group.runs) > 1 and not matrix:
             raise Refused("This suite has a `matrix`, so it is several runs. Call run_matrix.")
-        return await execute(invocation, hiring=hiring(invocation))
+        return await execute(group, backends_for=backends_for(group))
 
 
 async def run_async(suite: Source, **options: Any) -> Report:

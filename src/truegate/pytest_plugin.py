@@ -15,7 +15,7 @@ import pytest
 import truegate
 
 if TYPE_CHECKING:
-    from truegate.engine.suite import Source
+    from truegate.engine.suite.loading import Source
 
 _KEYS = ("target", "graders", "cases", "dataset")
 _KEY = re.compile(rf"""\b({"|".join(_KEYS)})["']?\s*:""".encode())
@@ -72,7 +72,7 @@ def _is_a_suite(path: Path) -> bool:
 
 
 def pytest_pycollect_makeitem(collector: Any, name: str, obj: object) -> pytest.Item | None:
-    suites = sys.modules.get("truegate.engine.suite")
+    suites = sys.modules.get("truegate.engine.suite.loading")
     if suites and isinstance(obj, suites.Suite) and collector.funcnamefilter(name):
         return _item(collector, name, obj)
     return None
@@ -125,17 +125,17 @@ def _run(config: pytest.Config, suite: "Source", **options: Any) -> "truegate.Re
 
 def _options(config: pytest.Config, suite: "Source", given: dict[str, Any]) -> dict[str, Any]:
     """Only the flag is consent, whatever a test passes."""
-    from truegate.engine.budget import total_bound
-    from truegate.engine.options import RunOptions, read_options
-    from truegate.engine.planning import plan_run
+    from truegate.engine.plan.dataset import plan_run
+    from truegate.engine.spend.admission import total_bound
+    from truegate.engine.suite.options import RunOptions, read_options
 
     __tracebackhide__ = True
-    with closing(plan_run(suite, read_options(RunOptions, given), dry_run=True)) as invocation:
-        if not invocation.paid:
+    with closing(plan_run(suite, read_options(RunOptions, given), dry_run=True)) as group:
+        if not group.paid:
             return given | {"confirm_paid": False}
-        calls = total_bound([job.plan for job in invocation.jobs]).calls
+        calls = total_bound([planned.plan for planned in group.runs]).calls
     if not config.getoption("truegate_confirm_paid"):
-        name = invocation.jobs[0].plan.suite
+        name = group.runs[0].plan.suite
         pytest.skip(f"{name} would make up to {calls:,} paid calls. Add --truegate-confirm-paid.")
     return {"round": config.getoption("truegate_round")} | given | {"confirm_paid": True}
 

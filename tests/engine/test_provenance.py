@@ -14,7 +14,7 @@ from tests.engine.test_rounds import CONTEXT, RUN, shown
 from tests.project import wait_for
 from tests.server import completion
 from truegate.core.errors import Drift
-from truegate.engine.generation import GenerationGuard, Tree
+from truegate.engine.plan.generation import GenerationGuard, Tree
 from truegate.store.store import Store
 
 

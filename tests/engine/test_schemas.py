@@ -5,7 +5,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from truegate.core.files import read_yaml
-from truegate.engine.schemas import kind_of, schema_of
+from truegate.engine.suite.schemas import kind_of, schema_of
 
 SUITE = {"dataset": "a.jsonl", "target": {"type": "openai", "model": "m"}, "graders": ["equals"]}
 RULE = {"id": "a", "match": "contains", "pattern": "a", "action": "block"}

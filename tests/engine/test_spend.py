@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import truegate
 from tests.server import completion
-from truegate.engine.meter import Streaks
+from truegate.engine.spend.meter import Streaks
 
 # At its worst a call costs $0.10; as the server answers (5 tokens out), $0.05.
 PRICED = {"price": {"input": 0, "output": 10_000}, "max_tokens": 10}

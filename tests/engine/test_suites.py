@@ -5,7 +5,7 @@ import pytest
 
 import truegate
 from truegate import Case, Refused, Suite
-from truegate.engine.suite import SuiteSettings
+from truegate.engine.suite.loading import SuiteSettings
 
 START = "cases: [{input: a, expected: a, output: a}]\ntarget: {type: recorded}\n"
 GRADED = START + "graders: [equals]\n"

@@ -9,11 +9,7 @@ from hypothesis import strategies as st
 
 from truegate import ToolCall
 from truegate.core.secrets import Secrets
-from truegate.graders.evidence_pack import (
-    MAX_BYTES_A_CHARACTER,
-    evidence_pack,
-    without_url_secrets,
-)
+from truegate.graders.evidence_pack import MAX_BYTES_A_CHARACTER, evidence_pack, without_url_secrets
 from truegate.graders.judge_prompt import sent_size
 
 SECRETS = Secrets({"APP_TOKEN": "canary/0000/0000/0000"})

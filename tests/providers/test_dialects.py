@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from tests.streams import DONE, framed, route, token, whole
 from truegate import ToolCall, Usage
-from truegate.providers.dialects import DIALECTS
-from truegate.providers.dialects.mapping import FrameMap, MappedReply
-from truegate.providers.dialects.reply import MISSHAPEN, ErrorEvent
+from truegate.providers.reply import MISSHAPEN, ErrorEvent
+from truegate.providers.routes import DIALECTS
+from truegate.providers.routes.mapping import FrameMap, MappedReply
 from truegate.providers.sse import EventParser
 from truegate.providers.streaming import Reading
 

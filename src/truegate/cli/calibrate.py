@@ -43,7 +43,7 @@ def command(
     """
 
     from truegate.core import jsontext
-    from truegate.engine.calibrating import calibrate
+    from truegate.engine.report.calibrate import calibrate
     from truegate.render import formats, terminal
     from truegate.render.calibration import print_calibration
 
@@ -66,8 +66,8 @@ def _export(run: str, path: Path, size: int, seed: str, store: str | None) -> No
     from truegate.core.jsontext import well_formed
     from truegate.core.secrets import masked
     from truegate.core.text import command_line, counted
-    from truegate.engine.calibrating import sample_to_label
-    from truegate.engine.reports import load_report
+    from truegate.engine.report.calibrate import sample_to_label
+    from truegate.engine.report.load import load_report
     from truegate.render import formats, terminal
     from truegate.render.calibration import SAMPLE_FORMATS
 

@@ -19,8 +19,8 @@ def command(
     Free. FIRST and SECOND are run ids or report files. Exit 0 whatever it finds: to block on a
     regression, use `run --baseline`.
     """
-    from truegate.engine.comparing import compare
-    from truegate.engine.reports import inputs_of, load_report
+    from truegate.engine.report.compare import compare
+    from truegate.engine.report.load import inputs_of, load_report
     from truegate.render import formats, terminal
     from truegate.render.comparison import print_comparison
 

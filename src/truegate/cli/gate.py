@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from securesystemslib.signer import CryptoSigner
 
     from truegate.core.release import Release
-    from truegate.engine.lanes import ReleasePlan
+    from truegate.engine.release.plan import ReleasePlan
 
 
 @click.command("gate")
@@ -51,9 +51,9 @@ def command(
     **given: Any,
 ) -> None:
     """Run a release's lanes and checks, and give one verdict."""
-    from truegate.engine.lanes import GateOptions, plan_release
-    from truegate.engine.options import read_options
-    from truegate.engine.seeding import seed_in_environment
+    from truegate.engine.release.plan import GateOptions, plan_release
+    from truegate.engine.run.seeding import seed_in_environment
+    from truegate.engine.suite.options import read_options
 
     if key and not bundle:
         raise Refused("--key signs the bundle. Add --bundle DIR.")
@@ -62,7 +62,7 @@ def command(
     if options.runner:  # After the suite's own folder, which is where any function is sought first.
         sys.path += [str(Path(release).absolute().parent), str(Path.cwd())]
     plan = plan_release(release, options, dry_run=dry_run)
-    with closing(plan.invocation):
+    with closing(plan.group):
         # The user's code may change the working folder.
         bundle, files = bundle and bundle.absolute(), [path.absolute() for path in outputs]
         _check_destinations(plan, files, bundle, key)
@@ -79,9 +79,9 @@ def _check_destinations(
     for path in outputs:
         check_output(path, inputs=[*plan.inputs(), *keys])
     if bundle:
-        if any("diagnostic" in job.plan.labels for job in plan.jobs.values()):
+        if any("diagnostic" in planned.plan.labels for planned in plan.runs.values()):
             raise Refused("A diagnostic run is not evidence, so it has no bundle. Drop --bundle.")
-        check_folder(bundle, [*outputs, *keys, plan.invocation.database.folder])
+        check_folder(bundle, [*outputs, *keys, plan.group.database.folder])
 
 
 def _carry_out(
@@ -92,15 +92,15 @@ def _carry_out(
     *,
     dry_run: bool,
 ) -> int:
-    from truegate.cli.leg import preview, print_next_step
+    from truegate.analysis.seeding import exit_code
+    from truegate.cli.execute import preview, print_next_step
     from truegate.evidence.keys import read_signer
-    from truegate.gate.seeding import exit_code
     from truegate.render import terminal
     from truegate.render.formats import save_release
     from truegate.render.release import print_release, print_release_plan
 
     out, signer = terminal.console(), read_signer(key) if key else None
-    if preview(plan.invocation, lambda to: print_release_plan(to, plan), dry_run=dry_run):
+    if preview(plan.group, lambda to: print_release_plan(to, plan), dry_run=dry_run):
         return 0
     release, received = _run(plan)
     gate = release.gate
@@ -121,13 +121,13 @@ def _carry_out(
 
 def _run(plan: "ReleasePlan") -> tuple["Release", list[int]]:
     """The result, and the signals that interrupted the lanes."""
-    from truegate.cli.leg import run_watched
-    from truegate.engine.releasing import conclude_release, run_checks
+    from truegate.cli.execute import run_watched
+    from truegate.engine.release.result import conclude_release, run_checks
 
     def starting(name: str) -> None:
         click.echo(f"Check {name}", err=True)
 
-    reports, received = run_watched(plan.invocation) if plan.jobs else ([], [])
+    reports, received = run_watched(plan.group) if plan.runs else ([], [])
     # As an exception, so that a check is ended and does not outlive the gate.
     before = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:

@@ -11,6 +11,6 @@ def command(store: str | None) -> None:
     It covers HEAD, tracked changes, and untracked files that are not ignored. Take it when you
     start your server, and pass it to `run --server-generation`.
     """
-    from truegate.engine import generation
+    from truegate.engine.plan import generation
 
     click.echo(generation.current(generation.working_tree(store)))

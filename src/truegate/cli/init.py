@@ -34,7 +34,7 @@ def _examples() -> Path:
 )
 def command(folder: Path, example: str) -> None:
     """Write a working suite to start from. No file is overwritten."""
-    from truegate.engine.scaffold import write_new
+    from truegate.engine.suite.scaffolding import write_new
 
     if example not in _FIRST_COMMANDS:
         raise Refused(f"No example is named {example!r}. {suggest(example, _FIRST_COMMANDS)}")

@@ -30,11 +30,11 @@ def command(
 
     The target is never called, and the old run stays as it is.
     """
-    from truegate.cli.leg import carry_out
-    from truegate.engine.options import NewRunOptions, read_options
-    from truegate.engine.regrading import plan_regrade
+    from truegate.cli.execute import carry_out
+    from truegate.engine.plan.regrade import plan_regrade
+    from truegate.engine.suite.options import NewRunOptions, read_options
 
     gate = flags.take_gate(given)
     options = read_options(NewRunOptions, given | {"gate": gate})
-    with closing(plan_regrade(run, suite, options, dry_run=dry_run)) as invocation:
-        sys.exit(carry_out(invocation, outputs, dry_run=dry_run))
+    with closing(plan_regrade(run, suite, options, dry_run=dry_run)) as group:
+        sys.exit(carry_out(group, outputs, dry_run=dry_run))

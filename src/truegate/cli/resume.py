@@ -23,9 +23,9 @@ def command(
 
     Without RUN, the newest unfinished one.
     """
-    from truegate.cli.leg import carry_out
-    from truegate.engine.options import ResumeOptions, read_options
-    from truegate.engine.resuming import plan_resume
+    from truegate.cli.execute import carry_out
+    from truegate.engine.plan.resume import plan_resume
+    from truegate.engine.suite.options import ResumeOptions, read_options
 
-    with closing(plan_resume(run, suite, read_options(ResumeOptions, given))) as invocation:
-        sys.exit(carry_out(invocation, outputs, dry_run=dry_run))
+    with closing(plan_resume(run, suite, read_options(ResumeOptions, given))) as group:
+        sys.exit(carry_out(group, outputs, dry_run=dry_run))

@@ -31,8 +31,8 @@ def command() -> None:
 def open_(store: str | None, **given: Any) -> None:
     """Open a round, or reopen one that a quarantine closed."""
     from truegate.core.text import for_a_log
-    from truegate.engine.options import read_options
-    from truegate.engine.rounds import Budget, open_round
+    from truegate.engine.spend.rounds import Budget, open_round
+    from truegate.engine.suite.options import read_options
     from truegate.render.listings import print_round
     from truegate.render.terminal import console
     from truegate.store.store import Store
@@ -50,7 +50,7 @@ def open_(store: str | None, **given: Any) -> None:
 def show(id: str, outputs: tuple[Path, ...], store: str | None) -> None:
     """Show what a round has spent. Its JSON is also a cap context."""
     from truegate.core.jsontext import indented
-    from truegate.engine.rounds import describe_round, find_round
+    from truegate.engine.spend.rounds import describe_round, find_round
     from truegate.render.formats import check_output, write_file
     from truegate.render.listings import print_round
     from truegate.render.terminal import console
@@ -67,7 +67,7 @@ def show(id: str, outputs: tuple[Path, ...], store: str | None) -> None:
 @flags.store
 def list_(store: str | None) -> None:
     """List the rounds in the store."""
-    from truegate.engine.rounds import list_rounds
+    from truegate.engine.spend.rounds import list_rounds
     from truegate.render.listings import print_rounds
     from truegate.render.terminal import console
     from truegate.store.store import Store

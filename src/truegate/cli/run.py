@@ -8,7 +8,7 @@ import click
 from truegate.cli import flags
 
 if TYPE_CHECKING:
-    from truegate.engine.options import RunOptions
+    from truegate.engine.suite.options import RunOptions
 
 
 @click.command("run")
@@ -41,25 +41,25 @@ def command(
     suite: str, dry_run: bool, preflight: bool, outputs: tuple[Path, ...], **given: Any
 ) -> None:
     """Run a suite and give its verdict."""
-    from truegate.cli.leg import carry_out
-    from truegate.engine.options import RunOptions, read_options
-    from truegate.engine.planning import plan_run
-    from truegate.engine.seeding import seed_in_environment
+    from truegate.cli.execute import carry_out
+    from truegate.engine.plan.dataset import plan_run
+    from truegate.engine.run.seeding import seed_in_environment
+    from truegate.engine.suite.options import RunOptions, read_options
 
     gate = flags.take_gate(given)
     given["seed_failure"] |= bool(seed_in_environment())
     options = read_options(RunOptions, given | {"gate": gate})
     if preflight and not dry_run:
         sys.exit(_preflight(suite, options))
-    with closing(plan_run(suite, options, dry_run=dry_run)) as invocation:
-        sys.exit(carry_out(invocation, outputs, dry_run=dry_run))
+    with closing(plan_run(suite, options, dry_run=dry_run)) as group:
+        sys.exit(carry_out(group, outputs, dry_run=dry_run))
 
 
 def _preflight(suite: str, options: "RunOptions") -> int:
     import asyncio
 
     from truegate.core.text import for_a_log
-    from truegate.engine.preflight import preflight
+    from truegate.engine.run.preflight import preflight
 
     probes = asyncio.run(preflight(suite, options))
     for probe in probes:

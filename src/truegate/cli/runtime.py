@@ -8,7 +8,7 @@ from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from truegate.engine.halt import GRACE_SECONDS
+from truegate.core.cancelling import GRACE_SECONDS
 from truegate.usercode.calling import Threads
 from truegate.usercode.exits import hold_exits, no_false_exit
 

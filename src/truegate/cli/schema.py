@@ -6,6 +6,6 @@ import click
 def command(kind: str) -> None:
     """Print the JSON Schema of a kind of file, for an editor."""
     from truegate.core.jsontext import indented
-    from truegate.engine.schemas import schema_of
+    from truegate.engine.suite.schemas import schema_of
 
     click.echo(indented(schema_of(kind)), nl=False)

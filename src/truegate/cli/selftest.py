@@ -8,7 +8,7 @@ import click
 from truegate.cli import flags
 
 if TYPE_CHECKING:
-    from truegate.engine.selftesting import SelftestPlan
+    from truegate.engine.release.selftest import SelftestPlan
 
 
 @click.command("selftest")
@@ -30,33 +30,33 @@ def command(suite: str, dry_run: bool, output: Path | None, **given: Any) -> Non
     Grades sabotaged answers, and exits 1 if the gate lets one kind through. The target is never
     called. SUITE may also be a release file, for all its lanes.
     """
-    from truegate.cli.leg import preview
-    from truegate.engine.options import read_options
-    from truegate.engine.selftesting import SelftestOptions, plan_selftest
+    from truegate.cli.execute import preview
+    from truegate.engine.release.selftest import SelftestOptions, plan_selftest
+    from truegate.engine.suite.options import read_options
     from truegate.render.formats import check_output
     from truegate.render.preview import print_spending
 
     plan = plan_selftest(suite, read_options(SelftestOptions, given), dry_run=dry_run)
-    with closing(plan.invocation) as invocation:
+    with closing(plan.group) as group:
         if output:
-            check_output(output, [".json"], [Path(suite), *invocation.inputs()])
+            check_output(output, [".json"], [Path(suite), *group.inputs()])
         names = ", ".join(dict.fromkeys(saboteur.name for _, saboteur in plan.runs))
-        facts = [("Answers", names), ("Rows", f"{invocation.rows:,}"), ("Target", "not called")]
-        plans = [job.plan for job in invocation.jobs]
-        if not preview(invocation, lambda out: print_spending(out, facts, plans), dry_run=dry_run):
+        facts = [("Answers", names), ("Rows", f"{group.rows:,}"), ("Target", "not called")]
+        plans = [planned.plan for planned in group.runs]
+        if not preview(group, lambda out: print_spending(out, facts, plans), dry_run=dry_run):
             sys.exit(_carry_out(plan, output))
 
 
 def _carry_out(plan: "SelftestPlan", output: Path | None) -> int:
 
-    from truegate.cli.leg import run_watched
+    from truegate.analysis.selftest import SELFTEST_FORMAT
+    from truegate.cli.execute import run_watched
     from truegate.core.jsontext import indented
-    from truegate.gate.selftest import SELFTEST_FORMAT
     from truegate.render import terminal, wording
     from truegate.render.formats import write_file
     from truegate.render.selftest import print_selftest
 
-    reports, received = run_watched(plan.invocation)
+    reports, received = run_watched(plan.group)
     suites, spend, out = plan.conclude(reports), plan.spend(), terminal.console()
     print_selftest(out, suites)
     out.print()

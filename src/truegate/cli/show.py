@@ -20,8 +20,8 @@ def command(
 
     RUN is a run id, a report file, or `last` (the default).
     """
-    from truegate.cli.leg import print_next_step
-    from truegate.engine.reports import inputs_of, load_report
+    from truegate.cli.execute import print_next_step
+    from truegate.engine.report.load import inputs_of, load_report
     from truegate.render import flips, formats, listings, screen, terminal
 
     report = load_report(run, store=store)

@@ -16,9 +16,9 @@ def command(run: str, outputs: tuple[Path, ...], store: str | None) -> None:
     file, or `last` (the default). --output takes a .json file.
     """
 
+    from truegate.analysis.sweep import sweep
     from truegate.core import jsontext
-    from truegate.engine.reports import load_report
-    from truegate.gate.sweep import sweep
+    from truegate.engine.report.load import load_report
     from truegate.render import confusion, formats, terminal
 
     for path in outputs:

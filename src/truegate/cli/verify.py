@@ -48,7 +48,7 @@ def command(path: str, key: Path | None, artifacts: tuple[Path, ...], store: str
 
 
 def _report(path: str, store: str | None) -> Iterator[str]:
-    from truegate.engine.reports import load_report
+    from truegate.engine.report.load import load_report
 
     report = load_report(path, store=store)
     rows = counted(len(report.rows), "row")

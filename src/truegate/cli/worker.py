@@ -26,7 +26,7 @@ def command(lease: int, store: str | None) -> None:
     code is installed. It reads keys from its own environment.
     """
     from truegate.cli.runtime import run_to_end
-    from truegate.queue.crews import check_installed
+    from truegate.queue.backends import check_installed
     from truegate.store.database import check_shared, locate
     from truegate.store.store import Store
 

@@ -7,7 +7,7 @@ TruegateError           what a user sees: where, what, and what to do
 └── StoreLost           exit 1: the store took no more writes, so spending stopped
 Stop                    internal: unwinds the loop; the run can be resumed
 └── Drift               internal: becomes Quarantined
-Fault                   internal: one call failed; its row is indeterminate
+CallError                   internal: one call failed; its row is indeterminate
 CannotTell              internal: a grader has no ground to pass or fail an answer
 """
 
@@ -59,7 +59,7 @@ class Drift(Stop):
         self.observed = observed
 
 
-class Fault(Exception):
+class CallError(Exception):
     """One attempt at a call failed."""
 
     def __init__(
@@ -78,7 +78,7 @@ class Fault(Exception):
         self.status = status
 
     @classmethod
-    def too_large(cls, limit: int) -> "Fault":
+    def too_large(cls, limit: int) -> "CallError":
         return cls(f"the reply is over {limit:,} bytes. Raise `max_reply_bytes` for it.", "reply")
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple, TextIO
 
 from truegate.core.errors import Refused
-from truegate.core.jsontext import Json
+from truegate.core.jsontext import Json, well_formed
 from truegate.core.settings import Origin
 from truegate.core.yamltext import MAX_YAML_BYTES, parse_yaml
 
@@ -139,3 +139,11 @@ def find_program(name: str, folder: Path) -> str | None:
     """A bare name is sought on the PATH, and any other from `folder`."""
     found = shutil.which(folder / name if Path(name).name != name else name)
     return found and str(Path(found).absolute())
+
+
+def relative(path: Path, folder: Path) -> str:
+    """The same on every machine that has the same tree."""
+    try:
+        return well_formed(Path(os.path.relpath(path, folder)).as_posix())
+    except ValueError:  # On another drive.
+        return path.as_posix()

@@ -107,7 +107,7 @@ class Selection(Struct, frozen=True, kw_only=True):
 
 
 class Bound(Struct, frozen=True, kw_only=True):
-    """The most that one leg of a run can spend: what consent covers."""
+    """The most that one attempt of a run can spend: what consent covers."""
 
     answer_calls: int
     judge_calls: int
@@ -183,7 +183,7 @@ class Cell(Struct, frozen=True):
 
 
 class Plan(Struct, frozen=True, kw_only=True):
-    """`caps` are those of the latest leg. `redone_rows` were indeterminate, and taken up again."""
+    """`caps` are those of the latest attempt. `legs` counts those attempts."""
 
     suite: str
     dataset: DatasetPin

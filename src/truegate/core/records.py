@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType, field
 
-from truegate.core.baseline import Prior
+from truegate.core.baseline import CaseCounts
 from truegate.core.digests import digest_value
 from truegate.core.errors import ErrorKind
 from truegate.core.jsontext import Json, as_text, plain
@@ -114,7 +114,7 @@ class Row(Struct, frozen=True, kw_only=True):
     numbered: bool | UnsetType = UNSET
     source: dict[str, Json] | UnsetType = UNSET
     source_hashes: dict[str, str] | UnsetType = UNSET
-    baseline: Prior | UnsetType = UNSET
+    baseline: CaseCounts | UnsetType = UNSET
 
     def tag(self, name: str) -> str | None:
         return self.category if name == "category" else self.tags.get(name)
@@ -169,7 +169,7 @@ class Trial(Struct, frozen=True, array_like=True, omit_defaults=True):
     grader_names: Sequence[str]
     hidden: bool | str = False
     answer: Outcome | None = None
-    prior: Prior | None = None
+    prior: CaseCounts | None = None
     source_hashes: dict[str, str] | None = None
     masked: bool = False
 

@@ -17,6 +17,7 @@ from truegate.core.stopping import Settlement
 from truegate.core.text import counted, excerpt, for_a_log
 
 REPORT_FORMAT = "truegate-report/1"
+QUARANTINE_FORMAT = "truegate-quarantine/1"
 _FIRST_ROWS = 5
 
 Interval = tuple[float, float]
@@ -116,7 +117,7 @@ class Summary(Struct, frozen=True, kw_only=True):
 
 
 class Spend(Struct, frozen=True, kw_only=True):
-    """Every paid attempt of every leg. `cost_usd` is null while any one's cost is unknown.
+    """Every paid attempt of every attempt. `cost_usd` is null while any one's cost is unknown.
 
     It is null too if the target is not `metered`: it may call a model, and reported no cost.
     """

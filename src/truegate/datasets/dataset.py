@@ -4,7 +4,7 @@ import codecs
 from typing import Literal
 
 from truegate.core.errors import Refused
-from truegate.core.parts import Name
+from truegate.core.interfaces import Name
 from truegate.core.settings import Settings
 
 MAX_FILE_BYTES = 16 * 2**30

@@ -10,8 +10,8 @@ from msgspec import Struct, structs
 from truegate.core.digests import digest_value
 from truegate.core.errors import Refused
 from truegate.core.index import Index
+from truegate.core.interfaces import Name, Positive
 from truegate.core.jsontext import as_text
-from truegate.core.parts import Name, Positive
 from truegate.core.plan import Selection, Stratum
 from truegate.core.records import Case
 from truegate.core.settings import Settings

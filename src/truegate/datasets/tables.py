@@ -10,12 +10,7 @@ from truegate.core.errors import Refused, suggest
 from truegate.core.jsontext import Json
 from truegate.core.paths import name_key
 from truegate.core.text import counted, excerpt
-from truegate.datasets.dataset import (
-    MAX_RECORD_CHARACTERS,
-    Dataset,
-    Fields,
-    over_the_limit,
-)
+from truegate.datasets.dataset import MAX_RECORD_CHARACTERS, Dataset, Fields, over_the_limit
 
 Table = Iterator[tuple[int, list[str]]]
 

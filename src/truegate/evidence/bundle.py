@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from truegate.analysis.verdict import NOT_EVIDENCE
 from truegate.core import jsontext
 from truegate.core.errors import Refused, TruegateError
 from truegate.core.files import digest_file, replacing
@@ -13,7 +14,6 @@ from truegate.core.release import GATE_FILE, LANES_FOLDER, Release, lane_file
 from truegate.core.report import Report
 from truegate.evidence.envelope import seal
 from truegate.evidence.statement import statement
-from truegate.gate.verdict import NOT_EVIDENCE
 
 if TYPE_CHECKING:
     from securesystemslib.signer import CryptoSigner

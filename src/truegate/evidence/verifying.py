@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, NamedTuple
 import msgspec
 from msgspec import structs
 
+from truegate.analysis.release import decide_release, lane_result, release_labels
 from truegate.core.errors import Refused
 from truegate.core.files import check_size, digest_file
 from truegate.core.release import GATE_FILE, GATE_FORMAT, GateReport, LaneResult, Release, lane_file
 from truegate.core.report import Report
 from truegate.core.rules import RULES
-from truegate.engine.reports import load_report
+from truegate.engine.report.load import load_report
 from truegate.evidence import bundle
 from truegate.evidence.bundle import ENVELOPE
 from truegate.evidence.envelope import unseal
 from truegate.evidence.statement import statement, subjects
-from truegate.gate.release import decide_release, lane_result, release_labels
 
 if TYPE_CHECKING:
     from securesystemslib.signer import SSlibKey

@@ -4,8 +4,8 @@ forbids something."""
 from collections.abc import Iterator
 
 from truegate.core.errors import CannotTell
+from truegate.core.interfaces import Grader
 from truegate.core.jsontext import MISSING, Json, as_text, leaves, unpacked
-from truegate.core.parts import Grader
 from truegate.core.paths import lookup
 from truegate.core.records import Case, Outcome
 from truegate.core.replies import split_reasoning

@@ -5,8 +5,8 @@ from typing import Any
 
 from truegate.core.cells import structured, value_at
 from truegate.core.errors import Refused, suggest
+from truegate.core.interfaces import Grader, Name
 from truegate.core.jsontext import MISSING, Json
-from truegate.core.parts import Grader, Name
 from truegate.core.records import Case
 from truegate.core.settings import Origin, convert
 from truegate.core.spelling import unspelt

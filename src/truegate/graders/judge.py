@@ -8,8 +8,8 @@ from msgspec import Meta, structs
 
 from truegate.core import jsontext
 from truegate.core.cells import is_conversation
+from truegate.core.interfaces import Charge, Context, Grade, Positive, Requirements, Workspace
 from truegate.core.jsontext import as_text
-from truegate.core.parts import Charge, Context, Grade, Needs, Positive, Workspace
 from truegate.core.records import Case, Outcome, Score
 from truegate.core.secrets import Secrets
 from truegate.graders import evidence_pack
@@ -62,7 +62,7 @@ class Judge(ExpectingGrader, tag="judge", frozen=True, kw_only=True):
         if self.value is not None:
             self._known(Case(""))
 
-    def plan(self, workspace: Workspace) -> Needs:
+    def plan(self, workspace: Workspace) -> Requirements:
         request, charger = self._requests(), self.model.charger()
 
         def charges(case: Case) -> Sequence[Charge]:

@@ -2,11 +2,11 @@
 
 from msgspec.structs import force_setattr
 
+from truegate.core.interfaces import Positive
 from truegate.core.jsontext import Json
-from truegate.core.parts import Positive
-from truegate.providers.anthropic import AnthropicModel
 from truegate.providers.chat import Body, ChatModel
-from truegate.providers.openai import OpenAIModel
+from truegate.providers.wire.anthropic import AnthropicModel
+from truegate.providers.wire.openai import OpenAIModel
 
 # A verdict takes a few hundred. The rest is room for a model that reasons first.
 DEFAULT_MAX_TOKENS = 4096

@@ -6,9 +6,9 @@ from functools import cached_property
 
 from truegate.core import jsontext
 from truegate.core.errors import suggest
+from truegate.core.interfaces import Charge, Requirements, Workspace
 from truegate.core.jsontext import Json, as_text
 from truegate.core.labels import INDETERMINATE, MAX_LABEL_LENGTH, MAX_LABELS, LabelValue, label_of
-from truegate.core.parts import Charge, Needs, Workspace
 from truegate.core.paths import lookup
 from truegate.core.records import Case, Outcome, Score
 from truegate.core.text import excerpt
@@ -46,7 +46,7 @@ class Label(ReferenceGrader, tag="label", frozen=True, kw_only=True, dict=True):
             raise ValueError(f"{label!r} is not one of `labels`. {choices}")
         return label
 
-    def plan(self, workspace: Workspace) -> Needs:
+    def plan(self, workspace: Workspace) -> Requirements:
         check = super().plan(workspace).charges
         seen: set[str] = set()
 
@@ -59,7 +59,7 @@ class Label(ReferenceGrader, tag="label", frozen=True, kw_only=True, dict=True):
                 )
             return ()
 
-        return Needs(charges=count) if self.value is None else Needs()
+        return Requirements(charges=count) if self.value is None else Requirements()
 
     def compare(self, outcome: Outcome, reference: str) -> Score:
         answer = outcome.output

@@ -1,6 +1,6 @@
 """The answer came in time. For a budget on the whole run, see the gate's `max_p95_latency_ms`."""
 
-from truegate.core.parts import Context, Grade, Grader, Needs, Workspace
+from truegate.core.interfaces import Context, Grade, Grader, Requirements, Workspace
 from truegate.core.records import Amount, Case, Outcome, Score
 
 
@@ -9,8 +9,8 @@ class Latency(Grader, tag="latency", frozen=True, kw_only=True):
 
     max_ms: Amount
 
-    def plan(self, workspace: Workspace) -> Needs:
-        return Needs()
+    def plan(self, workspace: Workspace) -> Requirements:
+        return Requirements()
 
     def open(self, context: Context) -> Grade:
         async def grade(case: Case, outcome: Outcome) -> Score:

@@ -2,8 +2,8 @@
 
 import re
 
+from truegate.core.interfaces import Grader
 from truegate.core.jsontext import leaves
-from truegate.core.parts import Grader
 from truegate.core.paths import check_path
 from truegate.core.records import Case
 

@@ -5,8 +5,8 @@ import copy
 import msgspec
 
 from truegate.core import jsontext
-from truegate.core.errors import Fault
-from truegate.core.parts import Context, Grade, Grader, Name, Needs, Payable, Workspace
+from truegate.core.errors import CallError
+from truegate.core.interfaces import Context, Grade, Grader, Name, Payable, Requirements, Workspace
 from truegate.core.records import Amount, Case, Outcome, Score
 from truegate.usercode.calling import call
 from truegate.usercode.importing import import_function
@@ -26,7 +26,7 @@ class Python(Grader, tag="python", frozen=True, kw_only=True):
         name = self.function.rpartition(":")[2].rpartition(".")[2].partition("#")[0]
         return name if name.isidentifier() else "python"
 
-    def plan(self, workspace: Workspace) -> Needs:
+    def plan(self, workspace: Workspace) -> Requirements:
         needs = function_needs(self.function, workspace)
         return msgspec.structs.replace(needs, charges=self._payment.charges)
 
@@ -51,6 +51,6 @@ class Python(Grader, tag="python", frozen=True, kw_only=True):
             if isinstance(passed := jsontext.plain(returned), bool):
                 return Score("pass" if passed else "fail")
         except (ValueError, msgspec.ValidationError) as error:
-            raise Fault(f"{self.function} returned no valid score: {error}") from None
+            raise CallError(f"{self.function} returned no valid score: {error}") from None
         kind = type(returned).__name__
-        raise Fault(f"{self.function} returned a {kind}. Return a bool or a truegate.Score.")
+        raise CallError(f"{self.function} returned a {kind}. Return a bool or a truegate.Score.")

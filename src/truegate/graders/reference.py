@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from truegate.core.cells import cell_value
+from truegate.core.interfaces import Charge, Context, Grade, Requirements, Workspace
 from truegate.core.jsontext import Json
-from truegate.core.parts import Charge, Context, Grade, Needs, Workspace
 from truegate.core.records import Case, Outcome, Score
 from truegate.graders.expectation import ExpectingGrader
 
@@ -44,12 +44,12 @@ class ReferenceGrader(ExpectingGrader, frozen=True, kw_only=True):
                     value = typed
         return self.reference(value)
 
-    def plan(self, workspace: Workspace) -> Needs:
+    def plan(self, workspace: Workspace) -> Requirements:
         def check(case: Case) -> Sequence[Charge]:
             self.reference_of(case)
             return ()
 
-        return Needs(charges=check) if self.value is None else Needs()
+        return Requirements(charges=check) if self.value is None else Requirements()
 
     def open(self, context: Context) -> Grade:
         fixed = None if self.value is None else self.reference(self.value)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from truegate.core.cells import structured
+from truegate.core.interfaces import Name, Positive
 from truegate.core.jsontext import Json, as_text, unpacked
-from truegate.core.parts import Name, Positive
 from truegate.core.paths import lookup
 from truegate.core.plan import Share
 from truegate.core.records import Outcome, Score

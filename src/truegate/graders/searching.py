@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from msgspec import structs
 
+from truegate.core.interfaces import Context, Grade, Requirements, Workspace
 from truegate.core.jsontext import Json, as_text
-from truegate.core.parts import Context, Grade, Needs, Workspace
 from truegate.core.records import Case, Outcome, Score
 from truegate.core.text import excerpt
 from truegate.graders.answer import all_said, final_text, is_about_structure
@@ -24,7 +24,7 @@ class CaseAware(ReferenceGrader, frozen=True, kw_only=True):
     def folds_case(self) -> bool:
         return self.negate if self.ignore_case is None else self.ignore_case
 
-    def plan(self, workspace: Workspace) -> Needs:
+    def plan(self, workspace: Workspace) -> Requirements:
         needs = super().plan(workspace)
         heeds_case = self.negate and self.ignore_case is False
         return structs.replace(needs, further_pins={"ignore_case": False}) if heeds_case else needs

@@ -7,8 +7,8 @@ from msgspec import structs
 
 from truegate.core.cells import structured
 from truegate.core.errors import CannotTell
+from truegate.core.interfaces import Charge, Context, Grade, Positive, Requirements, Workspace
 from truegate.core.jsontext import Json
-from truegate.core.parts import Charge, Context, Grade, Needs, Positive, Workspace
 from truegate.core.records import Case, Outcome, Score
 from truegate.graders.answer import all_said, final_text, prose
 from truegate.graders.expectation import ExpectingGrader, read_as
@@ -46,12 +46,12 @@ class Text(ExpectingGrader, tag="text", frozen=True, kw_only=True):
         super().__post_init__()
         self._fixed()
 
-    def plan(self, workspace: Workspace) -> Needs:
+    def plan(self, workspace: Workspace) -> Requirements:
         def check(case: Case) -> Sequence[Charge]:
             self._checker(self.expectation(case))
             return ()
 
-        return Needs() if self._fixed() else Needs(charges=check)
+        return Requirements() if self._fixed() else Requirements(charges=check)
 
     def open(self, context: Context) -> Grade:
         fixed = self._fixed()

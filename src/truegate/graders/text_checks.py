@@ -5,8 +5,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from truegate.core.interfaces import Positive
 from truegate.core.jsontext import Json
-from truegate.core.parts import Positive
 from truegate.core.records import Score
 from truegate.core.settings import Settings
 from truegate.core.spelling import Spelt, as_phrase

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import structs
 
+from truegate.core.interfaces import Charge, Context, Grade, Name, Requirements, Workspace
 from truegate.core.jsontext import Json, as_text
-from truegate.core.parts import Charge, Context, Grade, Name, Needs, Workspace
 from truegate.core.plan import Share
 from truegate.core.records import Case, Outcome, Score, ToolCall
 from truegate.core.settings import Settings
@@ -96,12 +96,12 @@ class ToolPlan(ExpectingGrader, tag="tool_plan", frozen=True, kw_only=True):
             return True
         return isinstance(own, str) and own.lstrip().startswith("{")
 
-    def plan(self, workspace: Workspace) -> Needs:
+    def plan(self, workspace: Workspace) -> Requirements:
         def check(case: Case) -> Sequence[Charge]:
             self.route(case)
             return ()
 
-        return Needs(charges=check)
+        return Requirements(charges=check)
 
     def open(self, context: Context) -> Grade:
         async def grade(case: Case, outcome: Outcome) -> Score:

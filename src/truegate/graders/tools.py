@@ -6,14 +6,14 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from truegate.core.errors import suggest
+from truegate.core.interfaces import Charge, Context, Grade, Name, Requirements, Workspace
 from truegate.core.jsontext import MISSING, Json, as_text
-from truegate.core.parts import Charge, Context, Grade, Name, Needs, Workspace
 from truegate.core.records import Case, Outcome, Score, ToolCall
 from truegate.core.text import excerpt, some_of
 from truegate.graders.expectation import ExpectingGrader, part_of
 from truegate.graders.pairing import Difference, differences, largest_pairing, ordered_pairing
 from truegate.graders.tool_names import is_tool, matches, service_of
-from truegate.providers.chat import arguments_of
+from truegate.providers.fields import arguments_of
 from truegate.providers.recorded_calls import ARGUMENT_KEYS, NAME_KEYS, first_of
 
 MAX_EXPECTED_CALLS = 200
@@ -90,7 +90,7 @@ class Tools(ExpectingGrader, tag="tools", frozen=True, kw_only=True):
             )
         return wanted
 
-    def plan(self, workspace: Workspace) -> Needs:
+    def plan(self, workspace: Workspace) -> Requirements:
         names: set[str] = set()
 
         def check(case: Case) -> Sequence[Charge]:
@@ -107,7 +107,7 @@ class Tools(ExpectingGrader, tag="tools", frozen=True, kw_only=True):
                     f"{suggest(self.only[0], sorted(names))} To ban tools, use `forbidden`."
                 )
 
-        return Needs(charges=check, conclude=conclude)
+        return Requirements(charges=check, conclude=conclude)
 
     def open(self, context: Context) -> Grade:
         async def grade(case: Case, outcome: Outcome) -> Score:

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from truegate.core.interfaces import Context, Grade, Grader, Name, Requirements, Workspace
 from truegate.core.jsontext import Json, as_text
-from truegate.core.parts import Context, Grade, Grader, Name, Needs, Workspace
 from truegate.core.records import Amount, Case, Outcome, Score, ScoreStatus
 from truegate.core.replies import CUT, NATURAL_ENDS, is_among
 from truegate.core.text import excerpt
@@ -25,8 +25,8 @@ class Transport(Grader, tag="transport", frozen=True, kw_only=True):
     allow_empty: bool = False
     allow_failed_tools: bool = False
 
-    def plan(self, workspace: Workspace) -> Needs:
-        return Needs()
+    def plan(self, workspace: Workspace) -> Requirements:
+        return Requirements()
 
     def open(self, context: Context) -> Grade:
         async def grade(case: Case, outcome: Outcome) -> Score:

@@ -4,13 +4,13 @@ from typing import Literal
 
 from msgspec import Struct
 
+from truegate.analysis.identity import CaseIndex
+from truegate.analysis.pairing import compare_reports, is_blind
 from truegate.core.comparison import Comparison
 from truegate.core.digests import digest_value
 from truegate.core.errors import Refused
 from truegate.core.records import Row
 from truegate.core.report import Report
-from truegate.gate.identity import CaseIndex
-from truegate.gate.pairing import compare_reports, is_blind
 from truegate.lab.errors import Conflict
 from truegate.lab.runs import Runs, readable_rows
 from truegate.lab.values import Page, check_page

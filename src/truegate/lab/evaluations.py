@@ -11,13 +11,13 @@ from truegate.core.errors import ConsentRequired, Refused, Stop
 from truegate.core.plan import Gate
 from truegate.core.records import Count
 from truegate.core.text import counted
-from truegate.engine.budget import total_bound
-from truegate.engine.job import new_id
+from truegate.engine.spend.admission import total_bound
+from truegate.engine.suite.resume_info import new_id
 from truegate.lab.applications import Applications
 from truegate.lab.datasets import Datasets, is_live
-from truegate.lab.docket import ACTIVE, Docket, Entry, Status, Subject
 from truegate.lab.errors import Conflict, NotFound
-from truegate.lab.performing import Performer
+from truegate.lab.evaluation_store import ACTIVE, EvaluationRecord, EvaluationStore, Status, Subject
+from truegate.lab.evaluation_worker import EvaluationWorker
 from truegate.lab.planning import Planner
 from truegate.lab.policies import Policies
 from truegate.lab.providers import destination, provider_of
@@ -67,7 +67,7 @@ class Estimate(Struct, frozen=True, kw_only=True):
     warnings: tuple[str, ...] = ()
 
 
-class Evaluation(Entry, frozen=True, kw_only=True):
+class Evaluation(EvaluationRecord, frozen=True, kw_only=True):
     """`runs` are those that exist by now. While it is `working`, calls may still be in flight."""
 
     done: int
@@ -90,83 +90,83 @@ class Evaluations:
         self._policies = policies
         self._applications = applications
         self._planner = Planner(settings, datasets, policies)
-        self._docket = Docket(store.database, settings.queue_depth)
-        self.performer = Performer(self._docket, self._planner, datasets, settings.deadline)
+        self._records = EvaluationStore(store.database, settings.queue_depth)
+        self.worker = EvaluationWorker(self._records, self._planner, datasets, settings.deadline)
 
     def get(self, evaluation_id: str) -> Evaluation:
-        return self._described(self._docket.get(evaluation_id))
+        return self._described(self._records.get(evaluation_id))
 
     def page(self, offset: int, limit: int) -> Page[Evaluation]:
         check_page(offset, limit)
-        found = self._docket.page(offset, limit)
+        found = self._records.page(offset, limit)
         return Page(list(map(self._described, found.items)), found.total, found.more)
 
     def estimate(self, order: Order) -> Estimate:
         return self._estimate(self._snapshot(order))
 
     def create(self, order: Order) -> Evaluation:
-        self._docket.check_room()
+        self._records.check_room()
         entry = self._snapshot(order)
         entry = structs.replace(entry, consented_calls=_agreed(self._estimate(entry), order))
-        self._docket.add(entry)
-        enqueue(entry.id, entry.leg)
+        self._records.add(entry)
+        enqueue(entry.id, entry.attempt)
         return self._described(entry)
 
     def cancel(self, evaluation_id: str) -> Evaluation:
-        entry = self._docket.get(evaluation_id)
+        entry = self._records.get(evaluation_id)
         if not self._cancel(entry, Stop("interrupted", "It was cancelled."), None):
             raise Conflict(f"Evaluation {entry.id} is neither queued nor running.")
         return self.get(entry.id)
 
     def cancel_on(self, dataset_id: str, why: Stop) -> None:
         """Nobody will read the answers, so calls in flight are not waited for."""
-        for entry in self._docket.active():
+        for entry in self._records.active():
             if entry.dataset_id == dataset_id:
                 self._cancel(entry, why, 0)
 
     def estimate_resume(self, evaluation_id: str, retry_errors: bool) -> Estimate:
-        return self._estimate_resume(self._docket.get(evaluation_id), retry_errors)
+        return self._estimate_resume(self._records.get(evaluation_id), retry_errors)
 
     def resume(self, evaluation_id: str, given: Resumption) -> Evaluation:
-        entry = self._docket.get(evaluation_id)
+        entry = self._records.get(evaluation_id)
         more = _agreed(self._estimate_resume(entry, given.retry_errors), given)
-        resumed = self._docket.change(
+        resumed = self._records.change(
             entry,
             _RESUMABLE,
             status="queued",
             reason=None,
-            leg=entry.leg + 1,
+            attempt=entry.attempt + 1,
             retry_errors=given.retry_errors,
             consented_calls=self._calls(entry) + more,
         )
         if not resumed:
             raise Conflict(f"Evaluation {entry.id} has just been resumed.")
-        enqueue(resumed.id, resumed.leg)
+        enqueue(resumed.id, resumed.attempt)
         return self._described(resumed)
 
     def keep_queued(self) -> None:
         """The store says what is to be done. Mend the queue where it has come to differ."""
-        for entry in self._docket.active():
-            fate = enqueue(entry.id, entry.leg)
+        for entry in self._records.active():
+            fate = enqueue(entry.id, entry.attempt)
             if fate == "given up":
                 reason = "The lab died in it again and again, so the queue has given it up."
-                self._docket.change(entry, ACTIVE, status="failed", reason=reason)
-            elif fate == "performed" and self._docket.change(
-                entry, ACTIVE, status="queued", leg=entry.leg + 1
+                self._records.change(entry, ACTIVE, status="failed", reason=reason)
+            elif fate == "performed" and self._records.change(
+                entry, ACTIVE, status="queued", attempt=entry.attempt + 1
             ):
-                enqueue(entry.id, entry.leg + 1)
+                enqueue(entry.id, entry.attempt + 1)
 
-    def _cancel(self, entry: Entry, why: Stop, grace: float | None) -> bool:
-        if changed := self._docket.change(entry, ACTIVE, status="cancelled", reason=str(why)):
-            self.performer.stop(entry.id, why, grace)
+    def _cancel(self, entry: EvaluationRecord, why: Stop, grace: float | None) -> bool:
+        if changed := self._records.change(entry, ACTIVE, status="cancelled", reason=str(why)):
+            self.worker.stop(entry.id, why, grace)
         return bool(changed)
 
-    def _snapshot(self, order: Order) -> Entry:
+    def _snapshot(self, order: Order) -> EvaluationRecord:
         if len(set(order.policies)) < len(order.policies):
             raise Refused("policies: the same revision is named twice. Name another, or only one.")
         dataset = self._datasets.get(order.dataset_id)
         application = self._applications.get(order.application)
-        return Entry(
+        return EvaluationRecord(
             id=random_id(),
             created_at=timestamp(),
             dataset_id=dataset.id,
@@ -194,7 +194,7 @@ class Evaluations:
             run_id=new_id(),
         )
 
-    def _estimate_resume(self, entry: Entry, retry_errors: bool) -> Estimate:
+    def _estimate_resume(self, entry: EvaluationRecord, retry_errors: bool) -> Estimate:
         if entry.status not in _RESUMABLE:
             raise Conflict(
                 f"Evaluation {entry.id} is {entry.status}. Only one that was cancelled or has "
@@ -206,18 +206,18 @@ class Evaluations:
             raise Conflict(str(gone)) from None
         return structs.replace(found, warnings=(_TWICE,) * bool(found.calls) + found.warnings)
 
-    def _estimate(self, entry: Entry) -> Estimate:
+    def _estimate(self, entry: EvaluationRecord) -> Estimate:
         store = self._datasets.store(entry.dataset_id)
         uncapped = structs.replace(entry, consented_calls=MAX_NUMBER)
-        with closing(self._planner.plan(uncapped, store, hold=False)) as invocation:
-            if not (plans := [job.plan for job in invocation.jobs]):
+        with closing(self._planner.plan(uncapped, store, hold=False)) as group:
+            if not (plans := [planned.plan for planned in group.runs]):
                 return Estimate(rows=0)
         bound = total_bound(plans)
         warnings = [warning for plan in plans for warning in plan.provenance.warnings]
         if bound.cost_usd is None:
             warnings.append("The price is unknown, so only the number of calls is bounded.")
         return Estimate(
-            rows=invocation.rows,
+            rows=group.rows,
             calls=bound.calls,
             planned_calls=bound.answer_calls,
             crash_allowance=bound.crash_allowance,
@@ -228,11 +228,11 @@ class Evaluations:
             warnings=tuple(dict.fromkeys(warnings)),
         )
 
-    def _calls(self, entry: Entry) -> int:
+    def _calls(self, entry: EvaluationRecord) -> int:
         account = self._store.account(entry.account)
         return account["calls"] if account else 0
 
-    def _described(self, entry: Entry) -> Evaluation:
+    def _described(self, entry: EvaluationRecord) -> Evaluation:
         runs, rows, run_ids = schema.runs, schema.rows, [it.run_id for it in entry.policies]
         existing = (
             sa.select(runs.c.id, runs.c.key)
@@ -240,7 +240,7 @@ class Evaluations:
             .where(runs.c.id.in_(run_ids), runs.c.status != "planned", is_live())
         )
         # Asked first: once it is not working, the rest is final.
-        working, done = self.performer.is_working_on(entry.id), entry.total
+        working, done = self.worker.is_working_on(entry.id), entry.total
         with self._store.database.engine.connect() as connection:
             keys = dict(connection.execute(existing).all())
             if entry.status != "complete":

@@ -16,9 +16,9 @@ from msgspec import Struct, structs
 
 from truegate.core import jsontext
 from truegate.core.clock import timestamp
-from truegate.core.errors import Fault
+from truegate.core.errors import CallError
+from truegate.core.interfaces import Context, Workspace
 from truegate.core.jsontext import Json
-from truegate.core.parts import Context, Workspace
 from truegate.core.secrets import Secrets
 from truegate.lab.applications import Application, Applications
 from truegate.lab.policies import Policies, Revision
@@ -160,7 +160,7 @@ class Gateway:
         try:
             async with asyncio.timeout(_WEBHOOK_SECONDS):
                 return await self._webhook.post(body, _delivered, signed)
-        except (Fault, TimeoutError) as failure:
+        except (CallError, TimeoutError) as failure:
             status = getattr(failure, "status", None)
             problem = f"failed: HTTP {status}" if status else "failed: no reply"
             log.warning("The webhook for decision %s %s.", event.id, problem)

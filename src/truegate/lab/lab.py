@@ -12,9 +12,9 @@ from truegate.lab.applications import Applications
 from truegate.lab.comparing import Comparisons
 from truegate.lab.datasets import Datasets
 from truegate.lab.errors import log_failure
+from truegate.lab.evaluation_worker import EXPIRED
 from truegate.lab.evaluations import Evaluations
 from truegate.lab.gateway import Gateway
-from truegate.lab.performing import EXPIRED
 from truegate.lab.policies import Policies
 from truegate.lab.reviews import Reviews
 from truegate.lab.runs import Runs
@@ -76,8 +76,8 @@ def opened(settings: LabSettings) -> Iterator[Lab]:
                     f"Another lab is using {database.name}. Stop it, or name another --store."
                 ) from None
             lab = Lab(settings, store, _unlocked(database, settings))
-            stack.enter_context(serving(database, lab.evaluations.performer.perform))
-            stack.callback(lab.evaluations.performer.close)
+            stack.enter_context(serving(database, lab.evaluations.worker.perform))
+            stack.callback(lab.evaluations.worker.close)
             lab.sweep()
         stack.enter_context(_sweeping(lab))
         yield lab

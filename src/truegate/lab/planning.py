@@ -3,25 +3,27 @@
 from msgspec import structs
 
 from truegate.core.errors import Refused
-from truegate.core.parts import Needs, Workspace
+from truegate.core.interfaces import Requirements, Workspace
 from truegate.core.plan import DatasetPin, Plan
 from truegate.core.settings import Origin
-from truegate.engine import pinning
-from truegate.engine.hashing import Hashing
-from truegate.engine.job import Invocation, Job, Launch, holding
-from truegate.engine.options import ResumeOptions
-from truegate.engine.planning import leg_caps
-from truegate.engine.resuming import has_work, next_leg
-from truegate.engine.suite import Loaded, SuiteSettings
-from truegate.engine.survey import Survey
-from truegate.engine.trials import Trials
+from truegate.engine.plan import pinning
+from truegate.engine.plan.dataset import attempt_caps
+from truegate.engine.plan.estimator import Estimator
+from truegate.engine.plan.group import PlannedRun, RunGroup
+from truegate.engine.plan.resume import has_work, next_attempt
+from truegate.engine.plan.spool import TrialSpool
+from truegate.engine.suite.hashing import Hashing
+from truegate.engine.suite.loading import LoadedSuite, SuiteSettings
+from truegate.engine.suite.options import ResumeOptions
+from truegate.engine.suite.resume_info import ResumeInfo
 from truegate.graders.label import Label
 from truegate.lab.datasets import Datasets
-from truegate.lab.docket import Entry, Subject
+from truegate.lab.evaluation_store import EvaluationRecord, Subject
 from truegate.lab.policies import Policies
 from truegate.lab.providers import check_key
 from truegate.lab.settings import LabSettings
 from truegate.policy.policy import Policy
+from truegate.store.locking import holding
 from truegate.store.store import Store
 from truegate.targets.policy import PolicyTarget
 
@@ -32,7 +34,7 @@ class _RevisionTarget(PolicyTarget, tag="policy", frozen=True, kw_only=True):
     policy: Policy
     revision: int
 
-    def plan(self, workspace: Workspace) -> Needs:
+    def plan(self, workspace: Workspace) -> Requirements:
         return structs.replace(super().plan(workspace), files=(), data=())
 
     def _policy(self, workspace: Workspace) -> Policy:
@@ -45,7 +47,7 @@ class Planner:
         self._datasets = datasets
         self._policies = policies
 
-    def plan(self, entry: Entry, store: Store, *, hold: bool) -> Invocation:
+    def plan(self, entry: EvaluationRecord, store: Store, *, hold: bool) -> RunGroup:
         """What is left to do, which may be no job. With `hold`, it is ready to execute."""
         options = ResumeOptions(
             store=self._settings.store,
@@ -53,19 +55,19 @@ class Planner:
             max_calls=entry.consented_calls,
             retry_errors=entry.retry_errors,
         )
-        invocation = Invocation(options=options, retry_errors=entry.retry_errors)
-        with invocation.planning(store):
+        group = RunGroup(options=options, retry_errors=entry.retry_errors)
+        with group.planning(store):
             for subject in entry.policies:
                 suite = self._suite(entry, subject, store)
                 if not (run := store.find(subject.run_id)):
-                    invocation.jobs.append(self._first_leg(entry, subject, suite, invocation))
+                    group.runs.append(self._first_attempt(entry, subject, suite, group))
                 elif has_work(run, options):
                     if hold:
-                        invocation.resources.enter_context(holding(store, run.id))
-                    invocation.jobs.append(next_leg(store, run, suite, run.plan.dataset, options))
-        return invocation
+                        group.resources.enter_context(holding(store, run.id))
+                    group.runs.append(next_attempt(store, run, suite, run.plan.dataset, options))
+        return group
 
-    def _suite(self, entry: Entry, subject: Subject, store: Store) -> Loaded:
+    def _suite(self, entry: EvaluationRecord, subject: Subject, store: Store) -> LoadedSuite:
         policy = self._policies.compiled(self._policies.revision(subject.id, subject.revision).yaml)
         if policy.hash != subject.hash:
             # The key that is set now may belong to another server than the one agreed to.
@@ -87,14 +89,16 @@ class Planner:
             gate=entry.gate,
             concurrency=self._settings.concurrency,
         )
-        return Loaded(settings, Origin("evaluation"), Workspace(store.database.folder), None)
+        return LoadedSuite(settings, Origin("evaluation"), Workspace(store.database.folder), None)
 
-    def _first_leg(
-        self, entry: Entry, subject: Subject, suite: Loaded, invocation: Invocation
-    ) -> Job:
-        survey = Survey(suite)
-        trials = Trials(survey, Hashing(hiding=self._datasets.master.digest), confidential=True)
-        invocation.resources.callback(trials.close)
+    def _first_attempt(
+        self, entry: EvaluationRecord, subject: Subject, suite: LoadedSuite, group: RunGroup
+    ) -> PlannedRun:
+        estimator = Estimator(suite)
+        trials = TrialSpool(
+            estimator, Hashing(hiding=self._datasets.master.digest), confidential=True
+        )
+        group.resources.callback(trials.close)
         for number, case in enumerate(self._datasets.every_case(entry.dataset_id), 1):
             trials.add(f"case {number}", case, 1, new_case=True)
         selection = trials.selection("all", 1, None)
@@ -107,16 +111,21 @@ class Planner:
                 fields={},
             ),
             selection=selection,
-            target=pinning.describe_target(suite, survey) | {"application": entry.application},
-            graders=pinning.describe_graders(suite, survey),
+            target=pinning.describe_target(suite, estimator) | {"application": entry.application},
+            graders=pinning.describe_graders(suite, estimator),
             gate=entry.gate,
-            caps=leg_caps(suite, survey, entry.consented_calls, None, None),
+            caps=attempt_caps(suite, estimator, entry.consented_calls, None, None),
             # The folder that the lab was started in says nothing of what is evaluated.
-            provenance=structs.replace(pinning.provenance(suite, survey, None), commit=None),
+            provenance=structs.replace(pinning.provenance(suite, estimator, None), commit=None),
             labels=[],
             joint_account=entry.account,
         )
-        launch = Launch.of(suite, ())
-        return Job(
-            run_id=subject.run_id, suite=suite, survey=survey, plan=plan, launch=launch, work=trials
+        launch = ResumeInfo.of(suite, ())
+        return PlannedRun(
+            run_id=subject.run_id,
+            suite=suite,
+            estimator=estimator,
+            plan=plan,
+            launch=launch,
+            work=trials,
         )

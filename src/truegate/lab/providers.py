@@ -8,7 +8,7 @@ from msgspec import field, structs
 
 from truegate.core.errors import Refused
 from truegate.core.files import read_yaml
-from truegate.core.parts import Name
+from truegate.core.interfaces import Name
 from truegate.core.secrets import Secrets, masked
 from truegate.core.settings import Settings, convert
 from truegate.policy.policy import Policy

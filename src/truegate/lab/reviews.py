@@ -5,13 +5,13 @@ from typing import Literal
 import sqlalchemy as sa
 from msgspec import Struct, structs
 
+from truegate.analysis.calibration import calibration
 from truegate.core.calibration import Calibration
 from truegate.core.errors import Refused
 from truegate.core.jsontext import Json
 from truegate.core.records import Row, ToolCall
 from truegate.core.report import Report
-from truegate.engine.calibrating import sample_to_label
-from truegate.gate.calibration import calibration
+from truegate.engine.report.calibrate import sample_to_label
 from truegate.lab.errors import Conflict, NotFound
 from truegate.lab.runs import Opened, Runs, readable_rows
 from truegate.lab.values import MAX_NUMBER

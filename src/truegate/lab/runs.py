@@ -7,14 +7,14 @@ from typing import Literal, NamedTuple, TypeVar
 import sqlalchemy as sa
 from msgspec import Struct, structs
 
+from truegate.analysis.sweep import Sweep, sweep
 from truegate.core.errors import Refused
 from truegate.core.jsontext import as_text
 from truegate.core.records import Row, RowStatus
 from truegate.core.report import Head, Interval, Report, Spend, Verdict, decode_row
 from truegate.core.text import excerpt
-from truegate.engine.budget import spend_of
-from truegate.engine.reports import stored_report
-from truegate.gate.sweep import Sweep, sweep
+from truegate.engine.report.load import stored_report
+from truegate.engine.spend.admission import spend_of
 from truegate.lab.datasets import Datasets, Version, is_live
 from truegate.lab.errors import Conflict, NotFound
 from truegate.lab.memo import Memo

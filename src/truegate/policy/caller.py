@@ -15,8 +15,8 @@ from typing import Any, ClassVar
 from msgspec import structs
 
 from truegate.core import jsontext
-from truegate.core.errors import Fault, Refused
-from truegate.core.parts import Charge, Context, Workspace
+from truegate.core.errors import CallError, Refused
+from truegate.core.interfaces import Charge, Context, Workspace
 from truegate.core.records import Outcome
 from truegate.core.secrets import Secrets
 from truegate.policy.connection import Connection
@@ -33,7 +33,7 @@ class NoLedger:
         started = time.perf_counter()
         try:
             outcome = await send()
-        except (Fault, Refused) as failure:
+        except (CallError, Refused) as failure:
             outcome = Outcome(error=str(failure))
         except Exception as error:
             outcome = Outcome(error=type(error).__name__)  # Its message might quote the input.

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from aiohttp import ClientResponse
 from msgspec import structs
 
-from truegate.core.errors import Fault
-from truegate.core.parts import MAX_REPLY_BYTES, Context
+from truegate.core.errors import CallError
+from truegate.core.interfaces import MAX_REPLY_BYTES, Context
 from truegate.core.records import Outcome
 from truegate.policy.provider import Provider
 from truegate.providers.http import Endpoint, resolve_url
@@ -47,25 +47,27 @@ class Connection:
         self._ids = list(ids)
 
     async def send(self, body: bytes) -> Outcome:
-        """An Outcome with a probability for every id, or with an error. A lost call is a Fault."""
+        """A probability for every id, or an error. A lost call is a CallError."""
         try:
             async with asyncio.timeout(self._provider.timeout):
                 return await self._endpoint.post(body, self._read)
         except TimeoutError:
-            raise Fault(f"timed out after {self._provider.timeout:g} s", "transport") from None
+            raise CallError(f"timed out after {self._provider.timeout:g} s", "transport") from None
 
     async def _read(self, response: ClientResponse) -> Outcome:
         reply = await self._endpoint.read_json(response)
         try:
             outcome = self._provider.outcome(reply)
         except (LookupError, TypeError, AttributeError, ValueError):
-            raise Fault(f"HTTP {response.status}, but the reply holds no answer", "reply") from None
+            raise CallError(
+                f"HTTP {response.status}, but the reply holds no answer", "reply"
+            ) from None
         if outcome.error:
             return outcome
         answers = outcome.output if isinstance(outcome.output, dict) else {}
         for name in self._ids:
             if type(answers.get(name)) not in (int, float) or not 0 <= answers[name] <= 1:
-                # Not a Fault, so that the tokens that it used are still counted.
+                # Not a CallError, so that the tokens that it used are still counted.
                 error = f"the reply has no probability from 0 to 1 for the detector {name!r}"
                 return structs.replace(outcome, output=None, error=error, error_kind="reply")
         return structs.replace(outcome, output={name: float(answers[name]) for name in self._ids})

@@ -12,8 +12,8 @@ from msgspec import Struct, structs
 from truegate.core.digests import digest_value
 from truegate.core.errors import Refused
 from truegate.core.files import read_yaml
+from truegate.core.interfaces import Name
 from truegate.core.jsontext import Json, plain
-from truegate.core.parts import Name
 from truegate.core.settings import Origin, convert
 from truegate.policy.inputs import Limits
 from truegate.policy.provider import OpenAI, TypeSafe

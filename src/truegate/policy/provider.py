@@ -7,16 +7,16 @@ from typing import ClassVar
 from msgspec import field, structs
 
 from truegate.core import jsontext
+from truegate.core.interfaces import Charge, Name, Payable, Positive, Seconds
 from truegate.core.jsontext import Json
-from truegate.core.parts import Charge, Name, Payable, Positive, Seconds
 from truegate.core.plan import ModelPin
 from truegate.core.records import Amount, Outcome
 from truegate.core.replies import is_finished, split_reasoning
-from truegate.providers import typesafe
 from truegate.providers.addresses import host_of, joined, versioned
 from truegate.providers.chat import Body
-from truegate.providers.openai import OpenAIModel
 from truegate.providers.prices import Price
+from truegate.providers.wire import typesafe
+from truegate.providers.wire.openai import OpenAIModel
 
 _INSTRUCTIONS = (
     "You are a classifier. The user's message is a JSON object, and its `input` is the content to "

@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from truegate.core import jsontext
 from truegate.core.errors import Refused
+from truegate.core.interfaces import Name
 from truegate.core.jsontext import Json
-from truegate.core.parts import Name
 from truegate.core.settings import Origin, Settings, convert
 from truegate.matching import translation
 from truegate.matching.folding import readings, respelt

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta
 
-from truegate.core.parts import Name, Positive
+from truegate.core.interfaces import Name, Positive
 from truegate.core.plan import Share
 from truegate.core.settings import Settings
 from truegate.policy.rules import check_ids

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, ClassVar
 from msgspec import field
 
 from truegate.core import jsontext
+from truegate.core.interfaces import Charge, Context, Name, Positive, Requirements, Target
 from truegate.core.jsontext import Json
-from truegate.core.parts import Charge, Context, Name, Needs, Positive, Target
 from truegate.core.plan import ModelPin
 from truegate.core.records import Amount, Outcome, Usage
 from truegate.core.secrets import masked
 from truegate.providers.addresses import host_of, joined
 from truegate.providers.prices import OVERHEAD_TOKENS, Price, listed_pricing
+from truegate.providers.reply import Reply
 
 if TYPE_CHECKING:
     from aiohttp import ClientResponse
@@ -30,6 +31,7 @@ class ChatModel(Target, frozen=True, kw_only=True):
     vendor_url: ClassVar[str]
     key_name: ClassVar[str]
     api_mode: ClassVar[str]
+    stream_reader: ClassVar[type[Reply]]
 
     model: Name
     base_url: Name | None = None
@@ -69,7 +71,7 @@ class ChatModel(Target, frozen=True, kw_only=True):
     def url(self) -> str:
         return joined(self.base_url or self.vendor_url, self.route())
 
-    def needs(self) -> Needs:
+    def needs(self) -> Requirements:
         temperature = self.extra_body.get("temperature", self.temperature)
         pin = ModelPin(
             source="configured",
@@ -78,7 +80,7 @@ class ChatModel(Target, frozen=True, kw_only=True):
             reasoning_effort=self.reasoning_effort,
             temperature=temperature if isinstance(temperature, int | float) else "unpinned",
         )
-        return Needs(destination=masked(self.url, "url"), model=pin)
+        return Requirements(destination=masked(self.url, "url"), model=pin)
 
     def charger(self) -> Callable[[Body, int], Charge | None]:
         """A function from a request and its size in bytes to what it can cost."""
@@ -134,10 +136,9 @@ class ChatModel(Target, frozen=True, kw_only=True):
         return complete
 
     def _streaming(self, endpoint: "Endpoint", context: Context) -> Complete:
-        from truegate.providers.dialects import DIALECTS
         from truegate.providers.streaming import Streamer
 
-        streamer = Streamer(endpoint, DIALECTS[self.vendor], self.max_reply_bytes, context.meter)
+        streamer = Streamer(endpoint, self.stream_reader, self.max_reply_bytes, context.meter)
         charge = self.charger()
 
         def complete(body: Body) -> Awaitable[Outcome]:
@@ -150,25 +151,3 @@ class ChatModel(Target, frozen=True, kw_only=True):
 def given(**values: Json) -> Body:
     """The values that were set."""
     return {key: value for key, value in values.items() if value is not None and value != []}
-
-
-def usage_of(input_tokens: Json, output_tokens: Json) -> Usage | None:
-    """Usage where both counts are there. No request has no tokens, so 0 and 0 means uncounted."""
-    if type(input_tokens) is not int or type(output_tokens) is not int:
-        return None
-    counted = input_tokens >= 0 and output_tokens >= 0 and 0 < input_tokens + output_tokens < 2**40
-    return Usage(input_tokens, output_tokens) if counted else None
-
-
-def text_or_none(value: Json) -> str | None:
-    return value if isinstance(value, str) and value else None
-
-
-def arguments_of(arguments: Json) -> Json:
-    """A tool call's arguments, parsed. Text that a model cut short stays text."""
-    if not isinstance(arguments, str):
-        return {} if arguments is None else arguments
-    try:
-        return jsontext.decode(arguments or "{}")
-    except ValueError:
-        return arguments

@@ -15,9 +15,9 @@ from yarl import URL
 
 from truegate import __version__
 from truegate.core import jsontext
-from truegate.core.errors import Fault
+from truegate.core.errors import CallError
+from truegate.core.interfaces import Context
 from truegate.core.jsontext import Json, well_formed
-from truegate.core.parts import Context
 from truegate.core.secrets import REFERENCE, Secrets, masked, names_a_secret
 from truegate.core.text import excerpt
 from truegate.providers.proxies import proxy_for
@@ -62,7 +62,7 @@ class Endpoint:
         *,
         decompress: bool = True,
     ) -> T:
-        """What `read` makes of a 2xx reply. Every other result is a Fault."""
+        """What `read` makes of a 2xx reply. Every other result is a CallError."""
         try:
             async with self._session.post(
                 self.url,
@@ -77,7 +77,7 @@ class Endpoint:
                 return await read(response)
         except aiohttp.ClientError as error:
             problem = getattr(error, "message", None) or str(error) or "no reply"
-            raise Fault(
+            raise CallError(
                 f"connection failed: {type(error).__name__}: {self.quote(str(problem))}",
                 "transport",
                 retryable=not isinstance(error, aiohttp.ClientSSLError),
@@ -87,7 +87,7 @@ class Endpoint:
         """The whole body, within the limit."""
         body = await _read_up_to(response, self.max_reply_bytes)
         if len(body) > self.max_reply_bytes:
-            raise Fault.too_large(self.max_reply_bytes)
+            raise CallError.too_large(self.max_reply_bytes)
         return body
 
     async def read_json(self, response: aiohttp.ClientResponse) -> Json:
@@ -97,8 +97,8 @@ class Endpoint:
         except ValueError:
             raise self.unreadable(response.status, "is not JSON", body) from None
 
-    def unreadable(self, status: int, problem: str, body: bytes) -> Fault:
-        return Fault(f"HTTP {status}, but the reply {problem}: {self.quote(body)}", "reply")
+    def unreadable(self, status: int, problem: str, body: bytes) -> CallError:
+        return CallError(f"HTTP {status}, but the reply {problem}: {self.quote(body)}", "reply")
 
     def quote(self, text: str | bytes) -> str:
         """A short excerpt, redacted before it is cut so that no part of a key is left."""
@@ -106,7 +106,7 @@ class Endpoint:
             text = text[:_ERROR_BYTES].decode(errors="replace")
         return excerpt(self._secrets.redact_error(well_formed(text)), 240)
 
-    async def _rejection(self, response: aiohttp.ClientResponse) -> Fault:
+    async def _rejection(self, response: aiohttp.ClientResponse) -> CallError:
         status = response.status
         body = await _read_up_to(response, _ERROR_BYTES)
         with suppress(zlib.error):  # Where it was not asked to, aiohttp has not unpacked it.
@@ -117,7 +117,7 @@ class Endpoint:
         if 300 <= status < 400:
             location = self.quote(response.headers.get("location", "nowhere").partition("?")[0])
             detail = f"a redirect to {location}, which is not followed"
-        return Fault(
+        return CallError(
             f"HTTP {status}: {detail}".removesuffix(": "),
             "transport",
             retryable=status in (408, 429) or status >= 500,

@@ -9,7 +9,7 @@ from truegate.core.cells import structured
 from truegate.core.jsontext import MISSING, Json, as_text
 from truegate.core.records import ToolCall
 from truegate.core.text import excerpt
-from truegate.providers.chat import arguments_of
+from truegate.providers.fields import arguments_of
 
 NAME_KEYS = ("name", "tool", "tool_name", "toolName", "function_name")
 ARGUMENT_KEYS = (

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
 
-from truegate.core.errors import Fault
-from truegate.core.parts import Charge, Meter
+from truegate.core.errors import CallError
+from truegate.core.interfaces import Charge, Meter
 from truegate.core.records import Outcome
 from truegate.core.text import counted
-from truegate.providers.dialects.reply import MISSHAPEN, ErrorEvent, Reply, Unmatched
 from truegate.providers.http import Endpoint
+from truegate.providers.reply import MISSHAPEN, ErrorEvent, Reply, Unmatched
 from truegate.providers.sse import Event, EventParser
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class Streamer(Struct, frozen=True):
 
 
 class Reading:
-    """One response, read into a Reply. No Fault that it raises is retryable."""
+    """One response, read into a Reply. No CallError that it raises is retryable."""
 
     def __init__(self, endpoint: Endpoint, reply: Reply, limit: int) -> None:
         self.events = 0
@@ -104,7 +104,7 @@ class Reading:
         except Exception as error:  # Whatever aiohttp's parser or the socket raised.
             if self._whole:
                 return b""
-            raise Fault(
+            raise CallError(
                 f"the connection was lost after {counted(self.events, 'event')}: "
                 f"{type(error).__name__}",
                 "transport",
@@ -113,7 +113,7 @@ class Reading:
     def _take(self, chunk: bytes) -> None:
         self._size += len(chunk)
         if self._size > self._limit:
-            raise Fault.too_large(self._limit)
+            raise CallError.too_large(self._limit)
         if events := self._parser.feed(chunk):
             if not self.events:
                 self._timings["first_frame_ms"] = self._now()
@@ -134,17 +134,19 @@ class Reading:
                 if reply.ended:
                     self._whole = self.outcome()
         except ErrorEvent as error:
-            raise Fault(f"the stream sent an error: {self._endpoint.quote(str(error))}") from None
+            raise CallError(
+                f"the stream sent an error: {self._endpoint.quote(str(error))}"
+            ) from None
         except Unmatched as frame:
             shown = self._endpoint.quote(str(frame))
             problem = f"no frame gave text. Check `dialect.text`; it passed over {shown}"
-            raise Fault(problem, "reply") from None
+            raise CallError(problem, "reply") from None
         except MISSHAPEN:
             shown = self._endpoint.quote(data)
-            raise Fault(f"a frame does not fit the dialect: {shown}", "reply") from None
+            raise CallError(f"a frame does not fit the dialect: {shown}", "reply") from None
         self._last_data = data
 
-    def _cut_short(self) -> Fault:
+    def _cut_short(self) -> CallError:
         message = (
             f"the stream closed after {counted(self.events, 'event')} with no terminal event "
             f"({self._reply.terminal_event})"
@@ -153,7 +155,7 @@ class Reading:
             message += ", in the middle of an event: each must end with a blank line"
         if self.events and not (self._reply.text or self._reply.calls_by_key):
             message += f". Check `dialect`; the last was {self._endpoint.quote(self._last_data)}"
-        return Fault(message, "transport")
+        return CallError(message, "transport")
 
     def _now(self) -> float:
         return round((time.perf_counter() - self._sent) * 1000, 3)

@@ -14,37 +14,37 @@ _POLL_SECONDS = 0.2
 # A job that kills its process each time must not do so for ever.
 _RECOVERIES = 5
 
-_performers: list[Callable[[str, int], None]] = []
+_workers: list[Callable[[str, int], None]] = []
 
 
 @DBOS.step(name="perform_evaluation")
-def _perform(evaluation_id: str, leg: int) -> None:
-    _performers[-1](evaluation_id, leg)
+def _perform(evaluation_id: str, attempt: int) -> None:
+    _workers[-1](evaluation_id, attempt)
 
 
 @DBOS.workflow(name="evaluation", max_recovery_attempts=_RECOVERIES)
-def _evaluation(evaluation_id: str, leg: int) -> None:
-    _perform(evaluation_id, leg)
+def _evaluation(evaluation_id: str, attempt: int) -> None:
+    _perform(evaluation_id, attempt)
 
 
 @contextmanager
 def serving(database: Database, perform: Callable[[str, int], None]) -> Iterator[None]:
-    """Call `perform` with each evaluation's id and leg, and again if the process died in it."""
-    _performers.append(perform)
+    """Call `perform` with each evaluation's id and attempt, and again if the process died in it."""
+    _workers.append(perform)
     try:
         with launched(database, "lab", [_QUEUE]):
             DBOS.register_queue(_QUEUE, global_concurrency=1, polling_interval_sec=_POLL_SECONDS)
             yield
     finally:
-        _performers.pop()
+        _workers.pop()
 
 
-def enqueue(evaluation_id: str, leg: int) -> Literal["waiting", "performed", "given up"]:
-    """Queue a leg, unless it has been. Returns what the queue has made of it so far."""
-    name = f"evaluation-{evaluation_id}-{leg}"
+def enqueue(evaluation_id: str, attempt: int) -> Literal["waiting", "performed", "given up"]:
+    """Queue an attempt, unless it has been. Returns what the queue has made of it so far."""
+    name = f"evaluation-{evaluation_id}-{attempt}"
     if not (known := DBOS.get_workflow_status(name)):
         with SetWorkflowID(name):
-            DBOS.enqueue_workflow(_QUEUE, _evaluation, evaluation_id, leg)
+            DBOS.enqueue_workflow(_QUEUE, _evaluation, evaluation_id, attempt)
     elif known.status not in ("ENQUEUED", "PENDING"):
         return "performed" if known.status == "SUCCESS" else "given up"
     return "waiting"

@@ -10,23 +10,23 @@ from contextlib import AsyncExitStack, closing, suppress
 import sqlalchemy as sa
 
 from truegate import __version__
+from truegate.core.cancelling import CancelToken
 from truegate.core.errors import Stop, TruegateError
 from truegate.core.secrets import Secrets
 from truegate.core.text import for_a_log
-from truegate.engine.briefing import write_brief
-from truegate.engine.crew import Crew, Ending, check_pins, with_origins
-from truegate.engine.halt import Halt
-from truegate.engine.job import Invocation, Job
+from truegate.engine.plan.group import PlannedRun, RunGroup
+from truegate.engine.run.backend import Backend, Ending, check_pins, with_origins
+from truegate.engine.run.worker_spec import write_spec
 from truegate.queue.shards import ShardQueue
 from truegate.store import roster
-from truegate.store.database import FAILURES, Database, describe_failure, locate, patiently
+from truegate.store.database import FAILURES, Database, describe_failure, locate, retry_on_outage
 from truegate.store.dispatch import Dispatch, Flag, Progress
 from truegate.store.ledger import run_account
 from truegate.store.run import StoredRun
 from truegate.store.store import Store
 
 _POLL_SECONDS = 0.1
-# A run that no worker can take is stopped after this long, so that a CI job ends.
+# A run that no worker can take is stopped after this long, so that a CI run ends.
 _PATIENCE_SECONDS = 600
 # Time for a worker to see the flag and save, beyond what its calls are given.
 _SLACK_SECONDS = 2
@@ -35,11 +35,11 @@ _MOST_SHARDS = 512
 _TURNS_A_SHARD = 20
 
 
-def submissions(invocation: Invocation, stack: AsyncExitStack) -> list[Crew]:
-    database = locate(invocation.options.store, pooled=True)
+def workers_backends(group: RunGroup, stack: AsyncExitStack) -> list[Backend]:
+    database = locate(group.options.store, pooled=True)
     stack.callback(database.engine.dispose)
-    together: list[_Submission] = []
-    together += [_Submission(job, database, together) for job in invocation.jobs]
+    together: list[WorkersBackend] = []
+    together += [WorkersBackend(planned, database, together) for planned in group.runs]
     return list(together)
 
 
@@ -49,24 +49,26 @@ def shard_rows(rows: int, concurrency: int) -> int:
     return max(turns, -(-rows // (_MOST_SHARDS * concurrency))) * concurrency
 
 
-class _Submission:
-    """The crew of a distributed job. It reads no key and imports none of the user's code."""
+class WorkersBackend:
+    """The backend of a distributed run. It reads no key and imports none of the user's code."""
 
-    def __init__(self, job: Job, database: Database, together: list["_Submission"]) -> None:
-        self.halt = Halt()
+    def __init__(
+        self, planned: PlannedRun, database: Database, together: list["WorkersBackend"]
+    ) -> None:
+        self.cancel = CancelToken()
         self.secrets = Secrets(os.environ)
-        self._job = job
+        self._planned = planned
         self._database = database
         self._together = together
-        self._dispatch = Dispatch(database, f"{job.run_id}/{job.plan.legs}")
-        self._brief = b"" if job.attached else write_brief(job.suite, job.survey)
+        self._dispatch = Dispatch(database, f"{planned.run_id}/{planned.plan.legs}")
+        self._brief = b"" if planned.attached else write_spec(planned.suite, planned.estimator)
         self._flagged = False
         self._said: set[str] = set()
         self._served_at = time.monotonic()
 
     def begin(self, connection: sa.Connection, run: StoredRun) -> None:
-        if not self._job.attached:
-            plan = self._job.plan
+        if not self._planned.attached:
+            plan = self._planned.plan
             run.restart(connection, plan)
             size = shard_rows(plan.selection.rows, plan.caps.concurrency)
             spans = run.spans_left(connection, size)
@@ -74,13 +76,15 @@ class _Submission:
 
     async def carry_out(self, store: Store, run: StoredRun, statuses: Counter[str]) -> Ending:
         try:
-            with closing(await asyncio.to_thread(patiently, ShardQueue, self._database)) as queue:
-                await asyncio.to_thread(patiently, queue.tend)
+            with closing(
+                await asyncio.to_thread(retry_on_outage, ShardQueue, self._database)
+            ) as queue:
+                await asyncio.to_thread(retry_on_outage, queue.tend)
                 progress = await self._follow(statuses)
-                await asyncio.to_thread(patiently, self._close, run, queue, progress)
+                await asyncio.to_thread(retry_on_outage, self._close, run, queue, progress)
         except asyncio.CancelledError:  # Nobody is watching any more, and not by accident.
             for submission in self._together:
-                submission.halt.request(Stop("interrupted", "It was cancelled."), 0)
+                submission.cancel.request(Stop("interrupted", "It was cancelled."), 0)
             with suppress(*FAILURES):
                 self._pass_on_stops()
             raise
@@ -93,38 +97,40 @@ class _Submission:
         return Ending(account.used if account else {})
 
     async def check_source(self) -> None:
-        check_pins(self._job)
+        check_pins(self._planned)
 
     async def _follow(self, statuses: Counter[str]) -> Progress:
         before, stopped_at = statuses.copy(), None
-        progress = await asyncio.to_thread(patiently, self._look)
-        earlier = progress.statuses if self._job.attached else Counter()
+        progress = await asyncio.to_thread(retry_on_outage, self._look)
+        earlier = progress.statuses if self._planned.attached else Counter()
         while True:
             statuses.clear()
             statuses.update(before + (progress.statuses - earlier))
             if progress.flag:
-                self.halt.request(progress.flag.stop(), progress.flag.grace)
+                self.cancel.request(progress.flag.stop(), progress.flag.grace)
                 stopped_at = stopped_at or time.monotonic()
             if not progress.shards_left or (stopped_at and self._drained(progress, stopped_at)):
                 return progress
             await asyncio.sleep(_POLL_SECONDS)
-            progress = await asyncio.to_thread(patiently, self._look)
+            progress = await asyncio.to_thread(retry_on_outage, self._look)
 
     def _drained(self, progress: Progress, stopped_at: float) -> bool:
-        grace, waited = self.halt.grace, time.monotonic() - stopped_at
+        grace, waited = self.cancel.grace, time.monotonic() - stopped_at
         return not progress.shards_held or (grace is not None and waited > grace + _SLACK_SECONDS)
 
     def _pass_on_stops(self) -> None:
         """For every cell of a matrix, since the workers do not wait for this one."""
         for it in self._together:
-            if it.halt.stop and not it._flagged:
-                it._dispatch.raise_flag(Flag.of(it.halt.stop, it.halt.grace))
+            if it.cancel.stop and not it._flagged:
+                it._dispatch.raise_flag(Flag.of(it.cancel.stop, it.cancel.grace))
                 it._flagged = True
 
     def _look(self) -> Progress:
         self._pass_on_stops()
         if not (progress := self._dispatch.progress()):
-            raise TruegateError(f"Another process has ended this: truegate show {self._job.run_id}")
+            raise TruegateError(
+                f"Another process has ended this: truegate show {self._planned.run_id}"
+            )
         for worker, why in progress.refusals.items():
             self._say(f"Worker {worker} refuses this run: {why}")
         alive = roster.listening(self._database)
@@ -145,7 +151,7 @@ class _Submission:
 
     def _close(self, run: StoredRun, queue: ShardQueue, progress: Progress) -> None:
         with self._database.writing() as connection:
-            run.restart(connection, with_origins(self._job, progress.origins))
+            run.restart(connection, with_origins(self._planned, progress.origins))
         self._dispatch.close()
         queue.withdraw(self._dispatch.id)
 

@@ -15,11 +15,11 @@ from truegate.core.errors import Refused, StoreLost
 from truegate.core.jsontext import well_formed
 from truegate.core.secrets import Secrets
 from truegate.core.text import excerpt, visible
-from truegate.engine.assignment import LEAVING, Assignment
+from truegate.engine.run.shard_runner import LEAVING, ShardRunner
 from truegate.queue.launching import launched
 from truegate.queue.lease import Lease
 from truegate.queue.shards import QUEUE, WORKFLOW, ShardQueue
-from truegate.store.database import FAILURES, describe_failure, patiently
+from truegate.store.database import FAILURES, describe_failure, retry_on_outage
 from truegate.store.dispatch import Claim, Dispatch, Ticket
 from truegate.store.store import Store
 
@@ -55,7 +55,7 @@ class Worker:
         self._leaving = asyncio.Event()
         self._left = threading.Event()
         self._busy = asyncio.Lock()
-        self._assignment: Assignment | None = None
+        self._runner: ShardRunner | None = None
         self._stack = AsyncExitStack()
         self._refusal = ""
         self._failure: str | None = None
@@ -79,8 +79,8 @@ class Worker:
     def leave(self, grace: float) -> None:
         """Calls in flight get `grace` seconds. Other workers take up what is left of the shard."""
         self._leaving.set()
-        if self._assignment:
-            self._assignment.leg.halt.request(LEAVING, grace)
+        if self._runner:
+            self._runner.attempt.cancel.request(LEAVING, grace)
 
     @contextmanager
     def _listening(self) -> Iterator[None]:
@@ -125,44 +125,46 @@ class Worker:
             if self._leaving.is_set():
                 return False
             try:
-                if not (assignment := await self._assigned(ticket.dispatch)):
+                if not (runner := await self._runner_for(ticket.dispatch)):
                     return True
-                await asyncio.to_thread(patiently, assignment.check)
-                claim = await asyncio.to_thread(patiently, assignment.claim, ticket.number, self.id)
-                return await self._work(assignment, claim) if claim else True
+                await asyncio.to_thread(retry_on_outage, runner.check)
+                claim = await asyncio.to_thread(
+                    retry_on_outage, runner.claim, ticket.number, self.id
+                )
+                return await self._work(runner, claim) if claim else True
             except Exception:
                 await self._put_away()
                 raise
 
-    async def _work(self, assignment: Assignment, claim: Claim) -> bool:
+    async def _work(self, runner: ShardRunner, claim: Claim) -> bool:
         done = False
         try:
-            done = not self._leaving.is_set() and await assignment.work(claim)
+            done = not self._leaving.is_set() and await runner.work(claim)
         finally:
             try:
-                await asyncio.to_thread(patiently, assignment.dispatch.release, claim, done=done)
+                await asyncio.to_thread(retry_on_outage, runner.dispatch.release, claim, done=done)
             except FAILURES as error:  # While this worker lived, no other could have the shard.
                 self._failure = describe_failure(error)
                 self._leaving.set()
-        if stop := assignment.leg.halt.stop:
-            why = visible(assignment.leg.secrets.redact(str(stop)))
+        if stop := runner.attempt.cancel.stop:
+            why = visible(runner.attempt.secrets.redact(str(stop)))
             log.info("%s: left shard %d: %s", claim.dispatch, claim.number, why)
             await self._put_away()
         elif done:
             log.info("%s: finished shard %d.", claim.dispatch, claim.number)
         return done
 
-    async def _assigned(self, dispatch_id: str) -> Assignment | None:
-        if not self._assignment or self._assignment.dispatch.id != dispatch_id:
+    async def _runner_for(self, dispatch_id: str) -> ShardRunner | None:
+        if not self._runner or self._runner.dispatch.id != dispatch_id:
             await self._put_away()
             dispatch = Dispatch(self._store.database, dispatch_id)
-            found = await asyncio.to_thread(patiently, dispatch.brief)
+            found = await asyncio.to_thread(retry_on_outage, dispatch.brief)
             if found and (run := await asyncio.to_thread(self._store.find, found[0])):
-                self._assignment = Assignment(
+                self._runner = ShardRunner(
                     self._store, dispatch, run, found[1], self._home, self._stack
                 )
-        return self._assignment
+        return self._runner
 
     async def _put_away(self) -> None:
-        self._assignment = None
+        self._runner = None
         await self._stack.aclose()

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from rich.console import Console
 from rich.text import Text
 
+from truegate.analysis.findings import edited, p_in_words, signed, signed_span
 from truegate.core.comparison import Comparison, Flip, Shift, Unpaired
 from truegate.core.money import show_usd
 from truegate.core.text import counted, excerpt, percent, some_of
-from truegate.gate.findings import edited, p_in_words, signed, signed_span
 from truegate.render import wording
 from truegate.render.terminal import Cell, print_columns, print_facts, text
 

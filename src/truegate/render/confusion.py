@@ -2,10 +2,10 @@
 
 from rich.console import Console
 
+from truegate.analysis.sweep import Sweep
 from truegate.core.labels import INDETERMINATE
 from truegate.core.report import Classifier, Proportion, Summary
 from truegate.core.text import counted, excerpt
-from truegate.gate.sweep import Sweep
 from truegate.render import wording
 from truegate.render.terminal import Cell, print_columns, text
 

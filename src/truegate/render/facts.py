@@ -5,13 +5,13 @@ from typing import TypeVar
 
 import msgspec
 
+from truegate.analysis.findings import edited, p_in_words, signed, signed_span
 from truegate.core.comparison import CategoryChange, Comparison, Shift
 from truegate.core.jsontext import as_text
 from truegate.core.money import show_usd
 from truegate.core.release import CheckResult, GateReport
 from truegate.core.report import GraderSummary, Report, Summary
 from truegate.core.text import counted, excerpt
-from truegate.gate.findings import edited, p_in_words, signed, signed_span
 from truegate.render import wording
 from truegate.render.outline import marks
 

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
+from truegate.analysis.findings import signed, signed_span
 from truegate.core.comparison import Comparison
 from truegate.core.jsontext import as_text
 from truegate.core.records import Row
 from truegate.core.report import Report
 from truegate.core.text import excerpt, visible
-from truegate.gate.findings import signed, signed_span
 from truegate.render import facts, wording
 from truegate.render.outline import Outline, Section
 from truegate.render.picking import briefs

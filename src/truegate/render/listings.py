@@ -10,8 +10,8 @@ from truegate.core.errors import Refused
 from truegate.core.money import dollars, show_usd
 from truegate.core.report import Report
 from truegate.core.text import excerpt, visible
-from truegate.engine.budget import spend_of
-from truegate.engine.rounds import round_id
+from truegate.engine.spend.admission import spend_of
+from truegate.engine.spend.rounds import round_id
 from truegate.render import wording
 from truegate.render.terminal import VERDICT_STYLES, Cell, print_columns, print_facts, text
 from truegate.render.wording import cell_name

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
+from truegate.analysis.findings import p_in_words, signed, signed_span
 from truegate.core.comparison import Comparison
 from truegate.core.jsontext import as_text
 from truegate.core.report import Report, Summary
 from truegate.core.text import counted, excerpt, visible
-from truegate.gate.findings import p_in_words, signed, signed_span
 from truegate.render import facts, wording
 from truegate.render.outline import WORST_FIRST, Outline, Section
 from truegate.render.picking import pick

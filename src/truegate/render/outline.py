@@ -5,11 +5,11 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from truegate.analysis.verdict import PARTIAL
 from truegate.core.comparison import Comparison
 from truegate.core.release import CheckResult, GateReport, LaneResult, Release
 from truegate.core.report import Reason, Report, Summary, Verdict
 from truegate.core.text import counted
-from truegate.gate.verdict import PARTIAL
 from truegate.render.wording import cell_name
 
 MATRIX_FORMAT = "truegate-matrix/1"

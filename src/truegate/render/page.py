@@ -11,10 +11,10 @@ from typing import NamedTuple
 import jinja2
 from markupsafe import Markup
 
+from truegate.analysis.findings import p_in_words, signed, signed_span
 from truegate.core.comparison import Comparison
 from truegate.core.report import Report
 from truegate.core.text import counted, excerpt, visible
-from truegate.gate.findings import p_in_words, signed, signed_span
 from truegate.render import facts, wording
 from truegate.render.outline import Outline, Section, finding_badge, of_comparison, of_report
 from truegate.render.picking import pick

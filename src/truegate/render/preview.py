@@ -4,22 +4,22 @@ from collections.abc import Iterator
 
 from rich.console import Console
 
+from truegate.analysis.verdict import need_every_row
 from truegate.core.money import show_usd
 from truegate.core.plan import Plan
 from truegate.core.text import counted, excerpt, some_of
-from truegate.engine.budget import total_bound
-from truegate.engine.job import Invocation
-from truegate.gate.verdict import need_every_row
+from truegate.engine.plan.group import RunGroup
+from truegate.engine.spend.admission import total_bound
 from truegate.render import wording
 from truegate.render.terminal import print_facts
 from truegate.render.wording import cell_name
 
 
-def print_plan(out: Console, invocation: Invocation) -> None:
-    plans = [job.plan for job in invocation.jobs]
-    facts = [*_selection(plans[0], invocation.rows), *_parts(plans)]
+def print_plan(out: Console, group: RunGroup) -> None:
+    plans = [planned.plan for planned in group.runs]
+    facts = [*_selection(plans[0], group.rows), *_parts(plans)]
     if plans[0].matrix:
-        facts += _matrix(invocation)
+        facts += _matrix(group)
     print_facts(out, [*facts, *_spending(plans)])
 
 
@@ -30,12 +30,12 @@ def print_spending(out: Console, facts: list[tuple[str, str]], plans: list[Plan]
     print_facts(out, [*facts, ("Sends to", places), *spending])
 
 
-def _matrix(invocation: Invocation) -> Iterator[tuple[str, str]]:
+def _matrix(group: RunGroup) -> Iterator[tuple[str, str]]:
     turns = 0
-    for job in invocation.jobs:
-        demand, cell = job.survey.demand, job.plan.matrix
+    for planned in group.runs:
+        estimate, cell = planned.estimator.estimate, planned.plan.matrix
         assert cell
-        turns += (own := demand.requests or demand.calls["answer"] or demand.rows)
+        turns += (own := estimate.requests or estimate.calls["answer"] or estimate.rows)
         yield f"Cell {cell.number}", f"{cell_name(cell)}: {counted(own, 'turn')}"
     yield "Turns", f"{turns:,} planned. These are turns, not provider calls: one may make several"
 

@@ -9,7 +9,7 @@ from truegate.core.release import CheckResult, LaneResult, Release
 from truegate.core.report import Report
 from truegate.core.secrets import masked
 from truegate.core.text import command_line, counted, excerpt
-from truegate.engine.lanes import ReleasePlan
+from truegate.engine.release.plan import ReleasePlan
 from truegate.render import wording
 from truegate.render.preview import print_spending
 from truegate.render.screen import print_first_failures
@@ -22,15 +22,15 @@ _LAST_LINES = 10
 def print_release_plan(out: Console, plan: ReleasePlan) -> None:
     rows: list[Sequence[Cell]] = []
     for name in plan.file.lanes:
-        if not (job := plan.jobs.get(name)):
+        if not (planned := plan.runs.get(name)):
             rows.append((name, "0", "0", text(plan.absent[name].reasons[0].message, "red")))
             continue
-        marks = ["simulated" if it == "recorded" else it for it in job.plan.labels]
-        marks += ["not metered"] * (not job.plan.is_metered)
-        marks += [f"baseline {job.plan.baseline.run_id}"] if job.plan.baseline else []
-        target = ", ".join([excerpt(wording.target_name(job.plan), 80), *marks])
-        demand = job.survey.demand
-        rows.append((name, f"{demand.rows:,}", f"{demand.calls.total():,}", target))
+        marks = ["simulated" if it == "recorded" else it for it in planned.plan.labels]
+        marks += ["not metered"] * (not planned.plan.is_metered)
+        marks += [f"baseline {planned.plan.baseline.run_id}"] if planned.plan.baseline else []
+        target = ", ".join([excerpt(wording.target_name(planned.plan), 80), *marks])
+        estimate = planned.estimator.estimate
+        rows.append((name, f"{estimate.rows:,}", f"{estimate.calls.total():,}", target))
     print_columns(out, ("Lane", "Rows", "Paid calls", "Target"), rows, right=(1, 2))
     out.print()
     facts = [
@@ -38,9 +38,9 @@ def print_release_plan(out: Console, plan: ReleasePlan) -> None:
         for name, command in plan.file.checks.items()
     ]
     facts.append(("Artifacts", ", ".join(plan.file.artifacts)))
-    for name, job in plan.jobs.items():
-        facts += [("Warning", f"{name}: {it}") for it in job.plan.provenance.warnings]
-    print_spending(out, facts, [job.plan for job in plan.jobs.values()])
+    for name, planned in plan.runs.items():
+        facts += [("Warning", f"{name}: {it}") for it in planned.plan.provenance.warnings]
+    print_spending(out, facts, [planned.plan for planned in plan.runs.values()])
 
 
 def print_release(out: Console, release: Release) -> None:

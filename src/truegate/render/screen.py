@@ -6,11 +6,11 @@ from itertools import islice
 from rich.console import Console
 from rich.text import Text
 
+from truegate.analysis.verdict import PARTIAL
 from truegate.core.jsontext import as_text
 from truegate.core.records import Row
 from truegate.core.report import GraderSummary, Report, Summary
 from truegate.core.text import counted, excerpt, visible
-from truegate.gate.verdict import PARTIAL
 from truegate.render import facts, wording
 from truegate.render.comparison import print_comparison
 from truegate.render.confusion import print_confusion

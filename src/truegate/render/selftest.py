@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from rich.console import Console
 from rich.text import Text
 
+from truegate.analysis.selftest import Findings
 from truegate.core.text import counted, excerpt, some_of
-from truegate.gate.selftest import Findings
 from truegate.render.terminal import print_columns, text
 
 _STYLES = {"caught": "green", "got through": "bold red", "inconclusive": "yellow"}

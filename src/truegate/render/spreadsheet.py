@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 from msgspec.structs import asdict
 
+from truegate.analysis.verdict import PARTIAL
 from truegate.core.comparison import CategoryChange, Comparison
 from truegate.core.jsontext import Json, as_text
 from truegate.core.records import Row
 from truegate.core.text import visible
-from truegate.gate.verdict import PARTIAL
 from truegate.render import facts
 from truegate.render.outline import Outline, Section, marks
 

@@ -293,7 +293,7 @@ def is_passing(error: BaseException) -> bool:
     return lost or isinstance(error, sa.exc.OperationalError)
 
 
-def patiently(act: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+def retry_on_outage(act: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Try again through an outage. `act` must be safe to repeat."""
     deadline = time.monotonic() + _OUTAGE_SECONDS
     while True:

@@ -1,4 +1,4 @@
-"""A leg that workers carry out: its shards, who holds each, and the flag that stops them all.
+"""An attempt that workers carry out: its shards, who holds each, and the flag that stops them all.
 
 These tables are the truth about a distributed run. The queue only tells workers where to look.
 """

@@ -177,7 +177,7 @@ class StoredRun:
         self._database.upsert(connection, rows, list(latest.values()))
 
     def restart(self, connection: sa.Connection, plan: Plan) -> None:
-        """Begin a leg. The last leg's report no longer describes the rows."""
+        """Begin an attempt. The last attempt's report no longer describes the rows."""
         self.plan = plan
         sealed, use = self._codec.seal(jsontext.encode(plan)), plan.caps.round
         self.mark(connection, "running", plan=sealed, cap_context=use and use.context_digest)

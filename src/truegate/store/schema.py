@@ -140,7 +140,7 @@ labels = Table(
     Column("passed", Boolean, nullable=False),
 )
 
-# A leg that workers carry out. It is here for as long as they may write to its run.
+# An attempt that workers carry out. It is here for as long as they may write to its run.
 dispatches = Table(
     "dispatches",
     metadata,

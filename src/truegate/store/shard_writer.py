@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from truegate.core import jsontext
 from truegate.core.errors import Stop
 from truegate.core.plan import Role
-from truegate.store.database import FAILURES, describe_failure, patiently
+from truegate.store.database import FAILURES, describe_failure, retry_on_outage
 from truegate.store.dispatch import LET_GO, Claim, Dispatch, read_flag
 from truegate.store.ledger import Account, Amounts, Denial, settle
 from truegate.store.run import StoredRun
@@ -34,10 +34,10 @@ class ShardWriter(Writer):
         store: Store,
         run: StoredRun,
         accounts: Mapping[str, Amounts],
-        halt: Callable[[Stop, float | None], None],
+        cancel: Callable[[Stop, float | None], None],
         claim: Claim,
     ) -> None:
-        super().__init__(store, run, accounts, halt)
+        super().__init__(store, run, accounts, cancel)
         self._holder = claim.holder
         self._claim = claim
         self._statuses = claim.statuses
@@ -48,14 +48,14 @@ class ShardWriter(Writer):
     async def take_turn(self, role: Role, interval: float) -> float:
         dispatch = Dispatch(self._store.database, self._claim.dispatch)
         try:
-            return await asyncio.to_thread(patiently, dispatch.take_turn, role, interval)
+            return await asyncio.to_thread(retry_on_outage, dispatch.take_turn, role, interval)
         except FAILURES as error:
             raise Stop("store_lost", describe_failure(error)) from None
 
     def _commit(self, batch: Batch) -> list[Denial | None]:
         self._commits += 1
         self._statuses += Counter(row.status for row in batch.rows if row.final)
-        return patiently(self._try, batch)
+        return retry_on_outage(self._try, batch)
 
     def _try(self, batch: Batch) -> list[Denial | None]:
         try:
@@ -72,7 +72,7 @@ class ShardWriter(Writer):
             raise _Committed
         self._stopped = bool(flag := read_flag(found.flag))
         if flag:
-            self._loop.call_soon_threadsafe(self._halt, flag.stop(), flag.grace)
+            self._loop.call_soon_threadsafe(self._cancel, flag.stop(), flag.grace)
         self._results, used = super()._write(connection, batch)
         return self._results, used
 

@@ -55,7 +55,7 @@ class Writer:
         store: Store,
         run: StoredRun,
         accounts: Mapping[str, Amounts],
-        halt: Callable[[Stop, float | None], None],
+        cancel: Callable[[Stop, float | None], None],
     ) -> None:
         self.failure: Stop | None = None
         self.used: Amounts = {}
@@ -64,7 +64,7 @@ class Writer:
         self._store = store
         self._run = run
         self._accounts = accounts
-        self._halt = halt
+        self._cancel = cancel
         self._loop = asyncio.get_running_loop()
         self._thread = ThreadPoolExecutor(1, "truegate-writer")
         self._connection: sa.Connection | None = None
@@ -126,7 +126,7 @@ class Writer:
                     results = await self._loop.run_in_executor(self._thread, self._commit, batch)
             except Exception as error:
                 self.failure = Stop("store_lost", describe_failure(error))
-                self._halt(self.failure, 0)
+                self._cancel(self.failure, 0)
             for index, (future, _) in enumerate(batch.waiters):
                 if future.done():
                     continue

@@ -8,13 +8,11 @@ from msgspec import structs
 from truegate.core import jsontext
 from truegate.core.digests import digest_value
 from truegate.core.files import check_size, open_text, shown
+from truegate.core.interfaces import Answer, Charge, Context, Name, Requirements, Workspace
 from truegate.core.jsontext import Json, as_text, leaves
-from truegate.core.parts import Answer, Charge, Context, Name, Needs, Workspace
 from truegate.core.records import Case, Outcome
-from truegate.providers.anthropic import AnthropicModel
 from truegate.providers.chat import Body
 from truegate.providers.conversation import Messages, play, rehearse, turns_of
-from truegate.providers.openai import OpenAIModel
 from truegate.providers.templates import (
     check_names,
     compile_template,
@@ -22,6 +20,8 @@ from truegate.providers.templates import (
     names_in,
     variables_of,
 )
+from truegate.providers.wire.anthropic import AnthropicModel
+from truegate.providers.wire.openai import OpenAIModel
 
 Prompt = str | list[dict[str, Json]] | None
 
@@ -34,7 +34,7 @@ class OpenAI(OpenAIModel, tag="openai", frozen=True, kw_only=True):
     prompt_file: Name | None = None
     system_file: Name | None = None
 
-    def plan(self, workspace: Workspace) -> Needs:
+    def plan(self, workspace: Workspace) -> Requirements:
         return _plan(self, workspace)
 
     def open(self, context: Context) -> Answer:
@@ -47,7 +47,7 @@ class Anthropic(AnthropicModel, tag="anthropic", frozen=True, kw_only=True):
     prompt_file: Name | None = None
     system_file: Name | None = None
 
-    def plan(self, workspace: Workspace) -> Needs:
+    def plan(self, workspace: Workspace) -> Requirements:
         return _plan(self, workspace)
 
     def open(self, context: Context) -> Answer:
@@ -95,7 +95,7 @@ def _requests(
     return prompted
 
 
-def _plan(target: OpenAI | Anthropic, workspace: Workspace) -> Needs:
+def _plan(target: OpenAI | Anthropic, workspace: Workspace) -> Requirements:
     files = [workspace.folder / it for it in (target.prompt_file, target.system_file) if it]
     target = _with_files(target, workspace)
     names = names_in([target.system, target.prompt])

@@ -11,10 +11,10 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from truegate.core.errors import Fault
+from truegate.core.errors import CallError
 from truegate.core.files import find_program
+from truegate.core.interfaces import Answer, Context, Requirements, Target, Workspace
 from truegate.core.jsontext import as_text
-from truegate.core.parts import Answer, Context, Needs, Target, Workspace
 from truegate.core.records import Case, Outcome
 from truegate.core.text import excerpt
 from truegate.usercode.sources import module_files, with_local_imports, with_own_imports
@@ -28,7 +28,7 @@ class Command(Target, tag="command", frozen=True, kw_only=True):
     argv: Annotated[list[str], Meta(min_length=1)]
     paid: bool | None = None
 
-    def plan(self, workspace: Workspace) -> Needs:
+    def plan(self, workspace: Workspace) -> Requirements:
         folder = workspace.folder
         program = self._program(folder)
         paths = [folder / argument for argument in self.argv[1:]]
@@ -41,7 +41,9 @@ class Command(Target, tag="command", frozen=True, kw_only=True):
                 files += with_local_imports(module_files(f"{module}.__main__", folder), folder)
         sources = [it for it in files if it.suffix == ".py"]
         further = [it for it in with_own_imports(sources, folder) if it not in files]
-        return Needs(charges=self.charges, files=files, further_files=further, user_code=True)
+        return Requirements(
+            charges=self.charges, files=files, further_files=further, user_code=True
+        )
 
     def _program(self, folder: Path) -> Path:
         name = self.argv[0]
@@ -71,7 +73,7 @@ class Command(Target, tag="command", frozen=True, kw_only=True):
                 start_new_session=True,  # Ctrl-C must let it finish, and a timeout must end it all.
             )
         except (OSError, ValueError) as error:
-            raise Fault(f"cannot start {self.argv[0]}: {error}") from None
+            raise CallError(f"cannot start {self.argv[0]}: {error}") from None
         try:
             stdin = transport.get_pipe_transport(0)
             assert isinstance(stdin, asyncio.WriteTransport)
@@ -85,14 +87,14 @@ class Command(Target, tag="command", frozen=True, kw_only=True):
             transport.close()
             await child.exited.wait()
         if len(child.stdout) > self.max_reply_bytes:
-            raise Fault.too_large(self.max_reply_bytes)
+            raise CallError.too_large(self.max_reply_bytes)
         if code := transport.get_returncode():
             said = context.secrets.redact(child.stderr.decode(errors="replace")).strip()
-            raise Fault(f"exit code {code}: {excerpt(said[-300:], 300)}".removesuffix(": "))
+            raise CallError(f"exit code {code}: {excerpt(said[-300:], 300)}".removesuffix(": "))
         try:
             text = child.stdout.decode()
         except UnicodeDecodeError:
-            raise Fault("the program's output is not UTF-8 text", "reply") from None
+            raise CallError("the program's output is not UTF-8 text", "reply") from None
         return Outcome(text.removesuffix("\n").removesuffix("\r"), reports_calls=False)
 
 

@@ -7,8 +7,8 @@ from msgspec import field
 
 from truegate.core import jsontext
 from truegate.core.digests import digest_value
+from truegate.core.interfaces import Answer, Charge, Context, Name, Requirements, Target, Workspace
 from truegate.core.jsontext import Json
-from truegate.core.parts import Answer, Charge, Context, Name, Needs, Target, Workspace
 from truegate.core.paths import check_path
 from truegate.core.records import Case, Outcome
 from truegate.core.secrets import masked
@@ -35,7 +35,7 @@ class Http(Target, tag="http", frozen=True, kw_only=True):
         if self.output:
             check_path(self.output, "output")
 
-    def plan(self, workspace: Workspace) -> Needs:
+    def plan(self, workspace: Workspace) -> Requirements:
         body, names = compile_template(self.body), names_in(self.body)
 
         def charges(case: Case) -> Sequence[Charge]:
@@ -44,11 +44,13 @@ class Http(Target, tag="http", frozen=True, kw_only=True):
             return self.charges(case)
 
         pins = {"prompt_digest": digest_value(self.body)}
-        return Needs(charges=charges, pins=pins, reads=names, destination=masked(self.url, "url"))
+        return Requirements(
+            charges=charges, pins=pins, reads=names, destination=masked(self.url, "url")
+        )
 
     def open(self, context: Context) -> Answer:
-        from truegate.providers.answers import ENCODINGS, read_answer
         from truegate.providers.http import Endpoint
+        from truegate.providers.routes.answers import ENCODINGS, read_answer
 
         endpoint = Endpoint(self.url, self.headers | ENCODINGS, self.max_reply_bytes, context)
         body, charge = compile_template(self.body), self.charge()

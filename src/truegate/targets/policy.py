@@ -8,7 +8,7 @@ from msgspec import structs
 from truegate.core import jsontext
 from truegate.core.digests import digest_value
 from truegate.core.files import read_yaml
-from truegate.core.parts import Answer, Charge, Context, Name, Needs, Target, Workspace
+from truegate.core.interfaces import Answer, Charge, Context, Name, Requirements, Target, Workspace
 from truegate.core.records import Case, Outcome
 from truegate.core.secrets import masked
 from truegate.core.settings import convert
@@ -32,11 +32,11 @@ class PolicyTarget(Target, tag="policy", frozen=True, kw_only=True):
     application_rules: tuple[Rule, ...] | Name = ()
     paid: bool = True
 
-    def plan(self, workspace: Workspace) -> Needs:
+    def plan(self, workspace: Workspace) -> Requirements:
         policy, rules = self._policy(workspace), self._rules(workspace)
         application = Scanner(rules, "application")
         names = [name for name in (self.path, self.application_rules) if isinstance(name, str)]
-        needs = Needs(
+        needs = Requirements(
             files=list(map(workspace.data_file, names)),
             data=names,
             pins={

@@ -4,8 +4,8 @@ import msgspec
 from msgspec import structs
 
 from truegate.core import jsontext
-from truegate.core.errors import Fault
-from truegate.core.parts import Answer, Context, Name, Needs, Target, Workspace
+from truegate.core.errors import CallError
+from truegate.core.interfaces import Answer, Context, Name, Requirements, Target, Workspace
 from truegate.core.records import Case, Outcome
 from truegate.usercode.calling import call
 from truegate.usercode.importing import import_function
@@ -16,7 +16,7 @@ class Python(Target, tag="python", frozen=True, kw_only=True):
     function: Name
     paid: bool | None = None
 
-    def plan(self, workspace: Workspace) -> Needs:
+    def plan(self, workspace: Workspace) -> Requirements:
         return structs.replace(function_needs(self.function, workspace), charges=self.charges)
 
     def open(self, context: Context) -> Answer:
@@ -40,9 +40,9 @@ class Python(Target, tag="python", frozen=True, kw_only=True):
             else:
                 outcome = Outcome(jsontext.plain(returned), reports_calls=False)
         except (ValueError, msgspec.ValidationError) as error:
-            raise Fault(f"{self.function} returned what cannot be saved: {error}") from None
+            raise CallError(f"{self.function} returned what cannot be saved: {error}") from None
         if outcome.output is None and not outcome.tool_calls and outcome.error is None:
-            raise Fault(f"{self.function} returned None. Return the answer.")
+            raise CallError(f"{self.function} returned None. Return the answer.")
         if len(jsontext.encode(outcome.output)) > self.max_reply_bytes:
-            raise Fault.too_large(self.max_reply_bytes)
+            raise CallError.too_large(self.max_reply_bytes)
         return outcome

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from truegate.core.cells import value_at
 from truegate.core.errors import suggest
+from truegate.core.interfaces import Answer, Charge, Context, Name, Requirements, Target, Workspace
 from truegate.core.jsontext import MISSING, Json, as_text
-from truegate.core.parts import Answer, Charge, Context, Name, Needs, Target, Workspace
 from truegate.core.paths import lookup
 from truegate.core.records import Case, Outcome, ToolCall
 from truegate.core.spelling import Spelt
@@ -29,7 +29,7 @@ class Recorded(Target, tag="recorded", frozen=True, kw_only=True):
         if not (self.field or self.tool_calls):
             raise ValueError("there is nothing to grade. Give `field` or `tool_calls`.")
 
-    def plan(self, workspace: Workspace) -> Needs:
+    def plan(self, workspace: Workspace) -> Requirements:
         paths = (self.field, self.tool_calls, self.terminal_reason, self.latency_ms)
         unseen = [path for path in paths if path]
         keys: list[str] = []
@@ -47,7 +47,7 @@ class Recorded(Target, tag="recorded", frozen=True, kw_only=True):
                 remedy = " For tool calls with no answer, write `field: null`." * bool(only_calls)
                 raise ValueError(f"no case has the field {path!r}. {suggest(path, keys)}{remedy}")
 
-        return Needs(charges=check, conclude=conclude)
+        return Requirements(charges=check, conclude=conclude)
 
     def open(self, context: Context) -> Answer:
         async def answer(case: Case) -> Outcome:

@@ -10,26 +10,26 @@ from msgspec import field
 from truegate.core import jsontext
 from truegate.core.digests import digest_value
 from truegate.core.errors import suggest
-from truegate.core.jsontext import Json
-from truegate.core.parts import (
+from truegate.core.interfaces import (
     Answer,
     Charge,
     Context,
     Name,
-    Needs,
     Positive,
     Probe,
+    Requirements,
     Target,
     Throttle,
     Workspace,
 )
+from truegate.core.jsontext import Json
 from truegate.core.records import Case, Outcome
 from truegate.core.secrets import REFERENCE, masked, names_a_secret
 from truegate.providers.addresses import host_of
 from truegate.providers.conversation import Messages, play, rehearse, turns_of
-from truegate.providers.cookie import Cookie, Mint, require_loopback
-from truegate.providers.dialects import DIALECTS
-from truegate.providers.dialects.mapping import FrameMap, MappedReply
+from truegate.providers.routes import DIALECTS
+from truegate.providers.routes.cookie import Cookie, Mint, require_loopback
+from truegate.providers.routes.mapping import FrameMap, MappedReply
 from truegate.providers.templates import check_names, compile_template, names_in, variables_of
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class Sse(Target, tag="sse", frozen=True, kw_only=True):
                 "write `body` as a mapping, not as JSON text, so that inputs are escaped."
             )
 
-    def plan(self, workspace: Workspace) -> Needs:
+    def plan(self, workspace: Workspace) -> Requirements:
         bodies = _bodies(self.body, workspace)
         names = [name for name in names_in(self.body) if name not in _OF_A_TURN]
 
@@ -74,7 +74,7 @@ class Sse(Target, tag="sse", frozen=True, kw_only=True):
             return [*self.charges(case)] * len(turns)
 
         limit = self.max_per_hour
-        return Needs(
+        return Requirements(
             charges=charges,
             pins={"prompt_digest": digest_value(self.body)},
             reads=names,
@@ -100,7 +100,7 @@ class Sse(Target, tag="sse", frozen=True, kw_only=True):
         return answer
 
     async def preflight(self, context: Context) -> Sequence[Probe]:
-        from truegate.providers.preflight import probe_route
+        from truegate.providers.routes.preflight import probe_route
 
         signed = self._endpoint(self.url, self.headers, context)
         if sign_in := self._signer(signed, context):

@@ -10,7 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
-from truegate.core.errors import ErrorKind, Fault
+from truegate.core.errors import CallError, ErrorKind
 from truegate.core.jsontext import well_formed
 from truegate.usercode import exits
 
@@ -42,13 +42,13 @@ _THREADS = Threads()
 
 
 async def call(function: Callable[..., Any], *arguments: object) -> Any:
-    """What the function returns. Whatever it raises becomes a Fault, as does an attempt to exit."""
+    """What the function returns. Whatever it raises is a CallError, as is an attempt to exit."""
     exits.guard_tasks(asyncio.get_running_loop())
     tried: list[SystemExit] = []
     before = exits.attempts.set(tried)
     try:
         result = await _call(function, arguments)
-    except Fault:
+    except CallError:
         if not tried:
             raise
     finally:
@@ -65,7 +65,7 @@ async def _call(function: Callable[..., Any], arguments: tuple[object, ...]) -> 
         result = await asyncio.get_running_loop().run_in_executor(
             _THREADS, contextvars.copy_context().run, _caught, function, arguments
         )
-        if not isinstance(result, Fault):
+        if not isinstance(result, CallError):
             return await result if inspect.isawaitable(result) else result
     except (KeyboardInterrupt, GeneratorExit):
         raise
@@ -87,10 +87,10 @@ def _caught(function: Callable[..., Any], arguments: tuple[object, ...]) -> Any:
         return _fault(error)
 
 
-def _fault(error: BaseException) -> Fault:
+def _fault(error: BaseException) -> CallError:
     lost = isinstance(error, ConnectionError)
     kind: ErrorKind = "transport" if lost or isinstance(error, TimeoutError) else "target"
-    return Fault(describe_exception(error), kind, retryable=lost)
+    return CallError(describe_exception(error), kind, retryable=lost)
 
 
 def describe_exception(error: BaseException) -> str:

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from truegate.core.files import digest_file
-from truegate.core.parts import Workspace
+from truegate.core.interfaces import Workspace
 from truegate.usercode.calling import describe_exception
 from truegate.usercode.sources import Modules, module_files, modules_behind
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from truegate.core.digests import digest_value
+from truegate.core.interfaces import Requirements, Workspace
 from truegate.core.jsontext import Json, plain
-from truegate.core.parts import Needs, Workspace
 from truegate.usercode.sources import (
     module_files,
     modules_behind,
@@ -20,7 +20,7 @@ from truegate.usercode.sources import (
 )
 
 
-def function_needs(reference: str, workspace: Workspace) -> Needs:
+def function_needs(reference: str, workspace: Workspace) -> Requirements:
     """The files and values to hash for `module:name`. Raises ValueError."""
     if function := workspace.functions.get(reference):
         return _object_needs(function)
@@ -34,18 +34,18 @@ def function_needs(reference: str, workspace: Workspace) -> Needs:
     if root == workspace.folder:
         files = with_local_imports(files, workspace.folder)
     further = [it for it in modules_behind(module, workspace.folder) if it not in files]
-    return Needs(files=files, further_files=further, user_code=True)
+    return Requirements(files=files, further_files=further, user_code=True)
 
 
-def _object_needs(function: Callable[..., Any]) -> Needs:
+def _object_needs(function: Callable[..., Any]) -> Requirements:
     bound = {"bound": digest_value(values)} if (values := dict(_bound(function))) else {}
     if not (path := _file_of(function)):
         source = _source_of(function)
         pins = {"source": digest_value(source)} if source else {}
-        return Needs(pins=pins, further_pins=bound, user_code=True)
+        return Requirements(pins=pins, further_pins=bound, user_code=True)
     files = with_local_imports([path], path.parent)
     further = [it for it in with_own_imports([path], path.parent) if it not in files]
-    return Needs(files=files, further_files=further, further_pins=bound, user_code=True)
+    return Requirements(files=files, further_files=further, further_pins=bound, user_code=True)
 
 
 def _definition(function: Callable[..., Any]) -> Any:

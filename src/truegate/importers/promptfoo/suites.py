@@ -13,9 +13,9 @@ from truegate.core.files import shown
 from truegate.core.jsontext import Json, as_text
 from truegate.core.text import excerpt, some_of
 from truegate.core.yamltext import as_yaml
-from truegate.engine.options import RunOptions
-from truegate.engine.planning import plan_run
-from truegate.engine.scaffold import write_new
+from truegate.engine.plan.dataset import plan_run
+from truegate.engine.suite.options import RunOptions
+from truegate.engine.suite.scaffolding import write_new
 from truegate.importers.promptfoo.assertions import UNPORTED
 from truegate.importers.promptfoo.cases import read_cases
 from truegate.importers.promptfoo.prompts import read_prompts

@@ -7,12 +7,12 @@ from litestar.params import FromPath, FromQuery
 from litestar.response import Stream
 from msgspec import Struct
 
+from truegate.analysis.sweep import Sweep
 from truegate.core import jsontext
 from truegate.core.calibration import Calibration
 from truegate.core.jsontext import Json
 from truegate.core.records import RowStatus
-from truegate.engine.rounds import describe_round, list_rounds
-from truegate.gate.sweep import Sweep
+from truegate.engine.spend.rounds import describe_round, list_rounds
 from truegate.lab.comparing import SideBySide
 from truegate.lab.reviews import Answer, Label
 from truegate.lab.runs import Listed, Placed

@@ -4,11 +4,11 @@ from collections import defaultdict
 
 from litestar.params import FromPath, FromQuery
 
+from truegate.analysis.verdict import NOT_EVIDENCE
 from truegate.core.errors import Refused
 from truegate.core.records import RowStatus
-from truegate.engine.budget import spend_of
-from truegate.engine.rounds import list_rounds
-from truegate.gate.verdict import NOT_EVIDENCE
+from truegate.engine.spend.admission import spend_of
+from truegate.engine.spend.rounds import list_rounds
 from truegate.lab.errors import Conflict
 from truegate.lab.reviews import MAX_SAMPLE
 from truegate.lab.runs import Listed

@@ -1,0 +1,108 @@
+"""Carrying a planned run through: preview, consent, progress, signals, outputs and exit code."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from rich.console import Console
+
+from truegate.analysis.seeding import exit_code
+from truegate.cli.runtime import run_to_end, stopping_on_signals
+from truegate.core.errors import Stop
+from truegate.core.report import Report
+from truegate.core.secrets import masked
+from truegate.core.text import command_line
+from truegate.engine.plan.group import RunGroup
+from truegate.engine.run.execute import Watch, execute, require_consent
+from truegate.queue.backends import backends_for
+from truegate.render import terminal
+from truegate.render.flips import print_flips
+from truegate.render.formats import check_output, save_matrix, save_report
+from truegate.render.matrix import print_matrix
+from truegate.render.preview import print_plan
+from truegate.render.progress import show_progress
+from truegate.render.screen import print_report
+
+
+def preview(group: RunGroup, show: Callable[[Console], None], *, dry_run: bool) -> bool:
+    """Show the plan where someone must see it first. True if that is all there is to do."""
+    out = terminal.console()
+    if dry_run or group.lacks_consent or any(planned.plan.matrix for planned in group.runs):
+        show(out)
+        out.print()
+    if dry_run:
+        out.print("Dry run: nothing was sent or written.")
+    return dry_run
+
+
+def carry_out(group: RunGroup, outputs: Sequence[Path], *, dry_run: bool) -> int:
+    """Returns the exit code."""
+    plans, options = [planned.plan for planned in group.runs], group.options
+    for path in outputs:
+        check_output(path, inputs=group.inputs())
+    outputs = [path.absolute() for path in outputs]  # The user's code may change the folder.
+    out = terminal.console()
+    if preview(group, partial(print_plan, group=group), dry_run=dry_run):
+        return 0
+    reports, received = run_watched(group)
+    worst = max(reports, key=lambda it: (it.status == "stopped", it.verdict == "blocked"))
+    try:
+        for path in outputs:  # First, since a closed pipe ends the process.
+            if plans[0].matrix:
+                save_matrix(reports, path)
+            else:
+                save_report(reports[0], path)
+    finally:
+        if plans[0].matrix:
+            print_matrix(out, reports)
+        else:
+            print_report(out, reports[0])
+            print_flips(out, reports[0])
+        print_next_step(worst, options.store)
+    if received and worst.status == "stopped":
+        return 128 + received[0]
+    return exit_code(worst.verdict, [reason for it in reports for reason in it.reasons])
+
+
+def run_watched(group: RunGroup) -> tuple[list[Report], list[int]]:
+    """The reports, and the signals that came."""
+    require_consent(group)
+    user_code = any(planned.estimator.runs_user_code for planned in group.runs)
+    return run_to_end(_watched(group), user_code=user_code)
+
+
+async def _watched(group: RunGroup) -> tuple[list[Report], list[int]]:
+    watch, run_ids = Watch(), [planned.run_id for planned in group.runs]
+
+    def stop(name: str, grace: float) -> None:
+        watch.stop(Stop("interrupted", f"It was interrupted by {name}."), grace)
+
+    showing = show_progress(run_ids, group.rows, watch.statuses, watch.started)
+    progress = asyncio.create_task(showing)
+    try:
+        with stopping_on_signals(stop, watch.started.is_set) as received:
+            return await execute(group, watch, backends_for=backends_for(group)), received
+    finally:
+        progress.cancel()
+        await asyncio.wait([progress])
+
+
+def print_next_step(report: Report, store: str | None) -> None:
+    summary, spend, bound = report.summary, report.spend, report.plan.caps.bound
+    paid = spend.answer_calls + spend.judge_calls + bound.answer_calls + bound.judge_calls
+    resume = ["resume", report.run_id, *(["--confirm-paid"] if paid else [])]
+    codes = {reason.code for reason in report.reasons}
+    if report.status == "stopped":
+        purpose = "With a higher cap, resume" if "cap" in codes else "Resume"
+        words = resume + (["--retry-errors"] if "outage" in codes else [])
+    elif summary.indeterminate:
+        purpose, words = "Redo the indeterminate rows", [*resume, "--retry-errors"]
+    elif summary.failed:
+        purpose, words = "See every failure", ["show", report.run_id, "--failures"]
+    else:
+        return
+    words += ["--store", masked(store, "url")] if store else []
+    out = terminal.console()
+    out.print()
+    terminal.print_command(out, purpose, command_line("truegate", *words))

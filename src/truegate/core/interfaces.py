@@ -1,0 +1,206 @@
+"""The seams of the loop: what a target and a grader are, and what the engine gives them.
+
+Each has two stages. `plan` reads no secret, imports no user code and sends nothing, so a dry run
+can call it. `open` does all three, before the first call, and returns the function that runs.
+Both raise ValueError for settings or a case that cannot work; the engine adds the place.
+"""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Protocol
+
+from msgspec import Meta, Struct, field
+
+from truegate.core.jsontext import Json
+from truegate.core.money import picodollars
+from truegate.core.plan import ModelPin
+from truegate.core.records import Amount, Case, Outcome, Score, Usage
+from truegate.core.secrets import Secrets
+from truegate.core.settings import Settings
+
+Positive = Annotated[int, Meta(ge=1)]
+Seconds = Annotated[float, Meta(gt=0, le=86_400)]
+Name = Annotated[str, Meta(min_length=1)]
+MAX_REPLY_BYTES = 10 * 2**20
+
+Answer = Callable[[Case], Awaitable[Outcome]]
+Grade = Callable[[Case, Outcome], Awaitable[Score]]
+
+
+class Charge(Struct, frozen=True):
+    """One paid call: the most that it can cost and its price by usage, in picodollars, if known."""
+
+    worst: int | None = None
+    price: Callable[[Usage], int] | None = None
+
+
+class Meter(Protocol):
+    """The only way to a paid call."""
+
+    async def call(self, send: Callable[[], Awaitable[Outcome]], charge: Charge | None) -> Outcome:
+        """Reserve, send and settle, with the timeout and the retries. No `charge` means free.
+
+        A CallError from `send` comes back as an Outcome with an error. Only Stop is raised.
+        """
+
+
+class Workspace(Struct, frozen=True):
+    """Where a suite's paths and functions are found, and its own template variables.
+
+    On a worker, `copies` stand in for the data files of the machine that planned the run. With
+    `transcripts`, the answer to any input may bring a conversation of its own.
+    """
+
+    folder: Path
+    functions: Mapping[str, Callable[..., Any]] = {}
+    variables: Mapping[str, Json] = {}
+    copies: Mapping[str, Path] = {}
+    transcripts: bool = True
+
+    def data_file(self, name: str) -> Path:
+        return self.copies.get(name) or self.folder / name
+
+
+class Context(Struct, frozen=True):
+    """What a part needs to run. `shared` holds one resource for all parts, closed by `stack`.
+
+    `subject` is who the run signs in as: one for a whole group, and kept by a resume.
+    """
+
+    workspace: Workspace
+    meter: Meter
+    secrets: Secrets
+    stack: AsyncExitStack
+    shared: dict[str, Any]
+    subject: str = "truegate"
+
+
+def no_charges(case: Case) -> Sequence[Charge]:
+    return ()
+
+
+class Probe(Struct, frozen=True):
+    """One finding of a preflight."""
+
+    ok: bool
+    message: str
+
+
+class Throttle(Struct, frozen=True):
+    """A route's limit on requests an hour, and how many a case takes, paid or not."""
+
+    per_hour: int
+    requests: Callable[[Case], int]
+
+
+class Requirements(Struct, frozen=True, kw_only=True):
+    """What planning learns of a part.
+
+    `charges` checks a case and lists the paid calls that it can take; `conclude` runs after the
+    last case. `files` and `pins` (other values that decide its behaviour) are hashed into the plan.
+    So are `further_files` and `further_pins`, which the first version of the rules left out.
+    `data` names the YAML files that a target reads through `data_file`, for workers to be sent.
+    `reads` are the other keys of a case's record that a target's templates use.
+    """
+
+    charges: Callable[[Case], Sequence[Charge]] = no_charges
+    conclude: Callable[[], None] | None = None
+    files: Sequence[Path] = ()
+    data: Sequence[str] = ()
+    pins: dict[str, Json] = field(default_factory=dict)
+    further_files: Sequence[Path] = ()
+    further_pins: dict[str, Json] = field(default_factory=dict)
+    reads: Sequence[str] = ()
+    destination: str | None = None
+    model: ModelPin | None = None
+    throttle: Throttle | None = None
+    user_code: bool = False
+
+
+class Payable(Settings, frozen=True, kw_only=True):
+    """Settings of anything that can cost money."""
+
+    # None where nobody has said, and Truegate cannot know.
+    paid: bool | None = False
+    max_call_cost: Amount | None = None
+
+    def charge(self) -> Charge | None:
+        if not self.paid:
+            return None
+        return Charge(None if self.max_call_cost is None else picodollars(self.max_call_cost))
+
+    def charges(self, case: Case) -> Sequence[Charge]:
+        """For a part that makes one call a case."""
+        return [charge] if (charge := self.charge()) else []
+
+
+class Declaration(Settings, frozen=True, kw_only=True):
+    """What a target's operator says runs behind it."""
+
+    model: str | None = None
+    fallbacks: tuple[str, ...] = ()
+    api_mode: str | None = None
+    reasoning_effort: str | None = None
+    temperature: Amount | None = None
+
+
+class Target(Payable, tag_field="type", frozen=True, kw_only=True):
+    """What is tested."""
+
+    live: ClassVar[bool] = True
+    # Its inputs may be secrets, so its rows hold their hashes.
+    hides_inputs: ClassVar[bool] = False
+    # Its calls may be sent again.
+    may_retry: ClassVar[bool] = True
+
+    declares: Declaration | None = None
+    timeout: Seconds | None = None
+    max_reply_bytes: Positive = MAX_REPLY_BYTES
+    accept_cut: bool = False
+    finished_reasons: tuple[Name, ...] = ()
+
+    def plan(self, workspace: Workspace) -> Requirements:
+        raise NotImplementedError
+
+    def open(self, context: Context) -> Answer:
+        raise NotImplementedError
+
+    async def preflight(self, context: Context) -> Sequence[Probe]:
+        """Free requests that show whether a run could work. Most targets have none."""
+        return ()
+
+
+class Grader(Settings, tag_field="type", frozen=True, kw_only=True):
+    """One check of an answer. The engine applies `output`, `negate` and `report_only`."""
+
+    # Runs no user code, calls nothing and takes linear time, so it cannot lose an answer.
+    instant: ClassVar[bool] = False
+    # Asks a model, so `--no-judge` leaves it out.
+    is_judge: ClassVar[bool] = False
+
+    name: str = ""
+    negate: bool = False
+    report_only: bool = False
+    output: Name | None = None
+
+    def default_name(self) -> str:
+        return f"{'not-' if self.negate else ''}{self.__struct_config__.tag}"
+
+    def violation(self, case: Case, outcome: Outcome) -> str | None:
+        """Why even a part of a reply fails, whatever the rest would have been."""
+        return None
+
+    def expected_endings(self) -> Sequence[str]:
+        """The terminal reasons that it asks for, which are then no sign of a cut reply."""
+        return ()
+
+    def record_paths(self) -> Sequence[str]:
+        """What it reads of a case's record, beyond the input and `expected`."""
+        return ()
+
+    def plan(self, workspace: Workspace) -> Requirements:
+        raise NotImplementedError
+
+    def open(self, context: Context) -> Grade:
+        raise NotImplementedError

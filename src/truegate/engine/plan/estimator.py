@@ -1,0 +1,154 @@
+"""One pass over the selected cases: check each against the target and graders, and add up calls."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import structs
+
+from truegate.core.errors import Refused
+from truegate.core.interfaces import Charge, Grader, Requirements
+from truegate.core.jsontext import Json
+from truegate.core.records import Case, Outcome, Row
+from truegate.core.settings import KeyPath
+from truegate.core.spelling import encode_spelt
+from truegate.engine.plan.saved import is_kept, kept_scores
+from truegate.engine.report.redaction import is_gradable
+from truegate.engine.spend.estimate import CallEstimate
+from truegate.engine.suite.graders import GraderSet, is_left_out
+from truegate.engine.suite.loading import LoadedSuite
+from truegate.graders.mistakes import check_placeholders, check_settings, placeholders
+
+# Variables of a template that are not keys of the case's record.
+_OWN_VARIABLES = ("input", "id", "messages")
+
+
+class Planned(NamedTuple):
+    grader: Grader
+    needs: Requirements
+
+
+def _with_check(needs: Requirements, written: dict[str, str]) -> Requirements:
+    def charges(case: Case) -> Sequence[Charge]:
+        check_placeholders(written, case)
+        return needs.charges(case)
+
+    return structs.replace(needs, charges=charges) if written else needs
+
+
+class Estimator:
+    """What a suite's parts need, and what the cases that were added will take."""
+
+    def __init__(self, suite: LoadedSuite, *, judging: bool = True, answering: bool = True) -> None:
+        self.judging = judging
+        self.answering = answering
+        self.estimate = CallEstimate()
+        # Cases' own graders that read a key or import code. They too are opened before any call.
+        self.own_graders: dict[bytes, tuple[str, Sequence[Json]]] = {}
+        self.graders: list[Planned] = []
+        self._suite = suite
+        self._unseen_tag = None if (tag := suite.settings.cluster_by) == "category" else tag
+        try:
+            self.target = (
+                suite.settings.target.plan(suite.workspace) if answering else Requirements()
+            )
+        except ValueError as error:
+            raise suite.origin.refuse(("target",), str(error)) from None
+        self.runs_user_code = self.target.user_code
+        self.grader_set = GraderSet(suite, self._plan_grader)
+        self._all_decided = not all(it.grader.report_only for it in self.grader_set.common)
+
+    def _plan_grader(self, grader: Grader) -> Planned:
+        check_settings(grader)
+        needs = _with_check(grader.plan(self._suite.workspace), placeholders(grader))
+        if is_left_out(grader, self.judging):
+            kept = ("files", "pins", "further_files", "further_pins")
+            return Planned(grader, Requirements(**{name: getattr(needs, name) for name in kept}))
+        self.runs_user_code |= needs.user_code
+        if needs.files or needs.further_files or needs.model or needs.destination:
+            self.graders.append(Planned(grader, needs))
+        return Planned(grader, needs)
+
+    def asked(self) -> list[str]:
+        """The other keys of a record that the target's templates read."""
+        own = (*_OWN_VARIABLES, "record", *self._suite.workspace.variables)
+        return sorted({it.removeprefix("record.") for it in self.target.reads if it not in own})
+
+    def read(self, asked: Iterable[str]) -> list[str]:
+        """Those, and what the suite's graders read of a record."""
+        graders = (it.grader for it in self.grader_set.common if not it.grader.report_only)
+        return sorted({*asked, *(path for grader in graders for path in grader.record_paths())})
+
+    def add(
+        self,
+        place: str,
+        case: Case,
+        times: int,
+        answer: Outcome | None,
+        saved: Row | None = None,
+        redo: bool = False,
+    ) -> list[Planned]:
+        """Count what the case needs beyond its `answer` and `saved` row, and return its graders."""
+        part = ""
+        try:
+            graders = self.grader_set.of(case.graders)
+            if not self._all_decided and all(it.grader.report_only for it in graders):
+                raise ValueError(
+                    "no grader decides this case, so it could not fail. Add `graders` to the suite "
+                    "or the case, at least one without `report_only`."
+                )
+            if not (answered := saved and is_kept(saved, graders)):
+                part = "the target"
+                if charges := self.target.charges(case):
+                    self.estimate.add("answer", charges, part, times, redo)
+                if throttle := self.target.throttle:
+                    self.estimate.requests += throttle.requests(case) * times
+            done = kept_scores(saved) if saved and answered else ()
+            lost = (answer and answer.error is not None) or (
+                saved and answered and not is_gradable(saved)
+            )
+            for grader, needs in () if lost else graders:
+                part = f"the grader {grader.name!r}"
+                if grader.name not in done and (charges := needs.charges(case)):
+                    self.estimate.add("judge", charges, part, times, redo)
+        except ValueError as error:
+            raise Refused(f"{place}: {f'for {part}, ' if part else ''}{error}") from None
+        except Refused as refusal:
+            raise Refused(f"{place}{refusal}") from None
+        if case.graders and not all(
+            it.grader.instant for it in graders[len(self.grader_set.common) :]
+        ):
+            self.own_graders.setdefault(encode_spelt(case.graders), (place, case.graders))
+        self.estimate.rows += times
+        if self._unseen_tag in case.tags:
+            self._unseen_tag = None
+        return graders
+
+    def add_own_graders(self, place: str, graders: Sequence[Json]) -> None:
+        """As adding a case that has them would."""
+        try:
+            self.grader_set.of(graders)
+        except ValueError as error:
+            raise Refused(f"{place}: {error}") from None
+        self.own_graders[encode_spelt(graders)] = place, graders
+
+    def conclude(self, *, whole: bool) -> None:
+        """A grader concludes only on the `whole` dataset: a few cases may lack what it seeks."""
+        if self._unseen_tag:
+            message = (
+                f"no selected case has the tag {self._unseen_tag!r}. Name a tag or `category`."
+            )
+            raise self._suite.origin.refuse(("cluster_by",), message)
+        parts: dict[KeyPath, Requirements] = {("target",): self.target}
+        if whole:
+            parts |= {("graders", at): it.needs for at, it in enumerate(self.grader_set.common)}
+        for path, needs in parts.items():
+            try:
+                if needs.conclude:
+                    needs.conclude()
+            except ValueError as error:
+                raise self._suite.origin.refuse(path, str(error)) from None
+
+    def files(self) -> set[Path]:
+        parts = [self.target, *(it.needs for it in self.graders)]
+        return {file for needs in parts for file in (*needs.files, *needs.further_files)}

@@ -1,0 +1,1 @@
+"""The release gate and its selftest: several suites under one verdict."""

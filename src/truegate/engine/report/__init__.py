@@ -1,0 +1,1 @@
+"""From saved rows to a report, and reading reports back."""

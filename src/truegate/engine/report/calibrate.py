@@ -1,0 +1,126 @@
+"""Calibrating a run: drawing the sample to label, and reading the labels back."""
+
+import heapq
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from truegate.analysis.calibration import RowKey, calibration
+from truegate.core.calibration import Calibration
+from truegate.core.errors import Refused
+from truegate.core.files import shown
+from truegate.core.jsontext import MISSING, Json, as_text
+from truegate.core.paths import lookup
+from truegate.core.records import Row
+from truegate.core.report import Report
+from truegate.core.text import counted, excerpt, visible
+from truegate.datasets.dataset import Dataset, Fields
+from truegate.datasets.readers import read_records
+from truegate.datasets.selection import rank
+from truegate.engine.report.compare import Run, report_of
+from truegate.store.store import Location
+
+_LABELS = {"pass": True, "fail": False, "true": True, "false": False, "1": True, "0": False}
+_ENDINGS = (".jsonl", ".ndjson", ".json", ".yaml", ".yml", ".csv", ".tsv", ".xlsx", ".parquet")
+
+
+class _Label(NamedTuple):
+    place: str
+    passed: bool | None
+    input: str
+
+
+def calibrate(
+    run: Run, labels: str | os.PathLike[str], *, grader: str | None = None, store: Location = None
+) -> Calibration:
+    """Measure a run's grading, or one `grader`, against a file with an `id` and a `label` (pass or
+    fail) for a random sample of its answers, and correct the pass rate for its errors."""
+    report, path = report_of(run, store), Path(labels).absolute()
+    given = _read_labels(path, repeated=report.plan.selection.repeated)
+    blank = sum(label.passed is None for label in given.values())
+    found = dict(_matched(report, given))
+    if not found:
+        raise Refused(
+            f"{shown(path)}: no answer of the run is labelled. Write pass or fail under `label`."
+        )
+    warnings = []
+    if blank:
+        warnings.append(
+            f"Left out for want of a label: {counted(blank, 'row')}. If those were the hard ones, "
+            "the sample is not random."
+        )
+    return calibration(report, found, grader, warnings)
+
+
+def sample_to_label(report: Report, size: int, seed: str) -> dict[int, Row]:
+    """Answered rows by position, in random order, so that any first part is a random sample too."""
+    answered = ((at, row) for at, row in enumerate(report.rows) if row.error is None)
+    rows = heapq.nsmallest(
+        size, answered, key=lambda it: rank(f"labels {seed} {it[1].repeat}", it[1].case_id)
+    )
+    if not rows:
+        raise Refused(f"Run {report.run_id} has no answer to label. Name another run.")
+    return dict(rows)
+
+
+def _read_labels(path: Path, *, repeated: bool) -> dict[RowKey, _Label]:
+    if path.suffix.lower() not in _ENDINGS:
+        raise Refused(f"{shown(path)}: the ending picks the format. Use {', '.join(_ENDINGS)}.")
+    labels: dict[RowKey, _Label] = {}
+    for place, record in _records(path):
+        case_id, repeat, label = (_field(record, name) for name in ("id", "repeat", "label"))
+        if not case_id or lookup(record, "label") is MISSING:
+            raise Refused(f"{place}: a record needs an `id` and a `label`. Add what is missing.")
+        if (word := label.strip().casefold().removesuffix(".0")) and word not in _LABELS:
+            raise Refused(f"{place}: the label is {excerpt(label, 40)!r}. Write pass or fail.")
+        if (repeat or repeated) and not (repeat.isdecimal() and len(repeat) < 10):
+            raise Refused(f"{place}: say which trial was labelled. Give its number as `repeat`.")
+        if before := labels.get(key := (case_id, int(repeat or 0))):
+            raise Refused(f"{place}: {before.place} labels the same answer. Delete one.")
+        labels[key] = _Label(place, _LABELS.get(word), _field(record, "input"))
+    return labels
+
+
+def _records(path: Path) -> Iterator[tuple[str, Json]]:
+    try:
+        yield from read_records(path, Dataset(path=path.name, fields=Fields(input="label")))
+    except Refused as refusal:
+        # The readers' remedies speak of a suite's `dataset` block, which labels do not have.
+        problem, remedy, _ = str(refusal).partition(" Set `fields")
+        advice = " Give the file the columns `id` and `label`." * bool(remedy)
+        raise Refused(problem + advice) from None
+
+
+def _field(record: Json, name: str) -> str:
+    value = lookup(record, name)
+    return "" if value is MISSING or value is None else as_text(value)
+
+
+def _spellings(text: str) -> tuple[str, ...]:
+    """As it is, or as an exported CSV spells it."""
+    return text, visible(text), f"'{visible(text)}"
+
+
+def _matched(report: Report, given: dict[RowKey, _Label]) -> Iterator[tuple[RowKey, bool]]:
+    left, by_input = dict(given), defaultdict[RowKey, list[RowKey]](list)
+    for key, it in given.items():
+        by_input[it.input, key[1]].append(key)
+    for row in report.rows:
+        keys = [(name, row.repeat) for name in _spellings(row.case_id)]
+        if (
+            row.numbered
+        ):  # Its number moves when a case is inserted, so its input has the last word.
+            inputs = _spellings(as_text(row.input))
+            same = [key for text in inputs for key in by_input.get((text, row.repeat), ())]
+            keys = [it for it in keys if it in left and left[it].input in ("", *inputs)] + same
+        if found := next((key for key in keys if key in left), None):
+            passed = left.pop(found).passed
+            if passed is not None and row.error is None:
+                yield (row.case_id, row.repeat), passed
+    for (case_id, _), label in left.items():
+        raise Refused(
+            f"{label.place}: run {report.run_id} has no such row of case {excerpt(case_id, 60)!r}. "
+            "Check that the labels are of this run."
+        )

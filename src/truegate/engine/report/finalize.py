@@ -1,0 +1,112 @@
+"""From a run's rows to its report, in one pass."""
+
+from collections import defaultdict
+from itertools import islice
+
+from msgspec import structs
+
+from truegate.analysis.report_builder import ReportBuilder
+from truegate.core import jsontext
+from truegate.core.digests import ReportDigest
+from truegate.core.money import show_usd
+from truegate.core.plan import Plan
+from truegate.core.records import Outcome, Row, RowStatus
+from truegate.core.report import REPORT_FORMAT, Head, Reason, Spend, decode_row
+from truegate.core.rules import RULES
+from truegate.core.text import counted
+from truegate.store.run import Saved, Status, StoredRun
+from truegate.store.store import Store
+
+_NOT_RUN = Outcome(error="not run: the run stopped first", error_kind="not_run")
+_SKIPPED = Outcome(error="not run: the verdict was already settled", error_kind="not_run")
+_MOST_MODELS = 20
+
+# Even with every row saved, a killed run has not passed the checks that come before a report.
+KILLED = Reason("interrupted", "The process ended before the run did.")
+
+
+def finalize(
+    store: Store, run: StoredRun, why: Reason | None, spend: Spend
+) -> tuple[Status, bytes, str]:
+    """The status, the encoded head and the digest. `why` says what stopped the run, if anything."""
+    plan = run.plan
+    stopped, left = None, plan.selection.rows - run.count_final()
+    if settled := bool(left and plan.stop_early and not why):
+        _fill_missing(store, run, _SKIPPED, "skipped")
+    elif left or why is KILLED:
+        why = why or KILLED
+        stopped = Reason(why.code, f"Stopped with {counted(left, 'row')} to go. {why.message}")
+        _fill_missing(store, run, _NOT_RUN, "indeterminate")
+    builder, digest = ReportBuilder(plan, settled=settled), ReportDigest()
+    models: defaultdict[str, set[str]] = defaultdict(set)
+    priced = not plan.is_metered  # Such a target may still report each of its costs.
+    for encoded in run.encoded_rows():
+        row = decode_row(encoded)
+        builder.add(row)
+        digest.add(encoded)
+        _note_models(row, models)
+        priced = priced and (row.cost_usd is not None or row.error_kind == "not_run")
+    if not (plan.is_metered or priced):
+        spend = structs.replace(spend, cost_usd=None, metered=False)
+    reasons = []
+    if plan.redone_rows:
+        redone = counted(plan.redone_rows, "indeterminate row")
+        reasons.append(Reason("retried_errors", f"`resume --retry-errors` took up {redone} again."))
+    if (began := plan.provenance.rules) != RULES:
+        message = (
+            f"The run began under version {began} of the rules, and the rows that were graded then "
+            f"keep their scores. To grade them all by today's: truegate regrade {run.id}"
+        )
+        reasons.append(Reason("earlier_rules", message))
+    reasons += _overrun(plan, spend)
+    reported = {part: sorted(names)[:_MOST_MODELS] for part, names in models.items()}
+    provenance = structs.replace(plan.provenance, reported_models={"target": []} | reported)
+    head = Head(
+        format=REPORT_FORMAT,
+        rules=RULES,
+        run_id=run.id,
+        created_at=run.created_at,
+        status="stopped" if stopped else "settled" if settled else "complete",
+        verdict="blocked",
+        reasons=reasons,
+        labels=plan.labels + ["retried-errors"] * bool(plan.redone_rows),
+        plan=structs.replace(plan, provenance=provenance),
+        summary=builder.summary(),
+        spend=spend,
+    )
+    encoded_head = jsontext.encode(builder.decided(head, stopped))
+    return head.status, encoded_head, digest.finish(encoded_head)
+
+
+def _overrun(plan: Plan, spend: Spend) -> list[Reason]:
+    known = (spend.reported_cost_usd or 0) + (spend.estimated_cost_usd or 0)
+    if (cap := plan.caps.max_cost_usd) is None or round(known, 12) <= cap:
+        return []
+    message = (
+        f"The run cost {show_usd(known)}, over its cap of {show_usd(cap)}: calls cost more than "
+        "their worst case, or were not marked `paid`. Check `max_call_cost` and `paid`."
+    )
+    return [Reason("cap_exceeded", message)]
+
+
+def _note_models(row: Row, models: defaultdict[str, set[str]]) -> None:
+    if row.model:
+        models["target"].add(row.model)
+    for score in row.scores:
+        if isinstance(model := score.details.get("model"), str):
+            models[score.grader].add(model)
+
+
+def _fill_missing(store: Store, run: StoredRun, outcome: Outcome, status: RowStatus) -> None:
+    """Give each trial that never ran a row. Unless it is skipped, it stays in the denominator."""
+    common = [grader["name"] for grader in run.plan.graders]
+    rows = (
+        (it.position, it.trial.row(outcome, status, (), (*common, *it.trial.grader_names)))
+        for it in run.work()
+        if it.saved is None or "skipped" in (status, it.saved.status)
+    )
+    while part := [
+        Saved(at, False, it.status, jsontext.encode(it)) for at, it in islice(rows, 500)
+    ]:
+        with store.database.writing() as connection:
+            run.save(connection, part)

@@ -1,0 +1,65 @@
+"""An answer as graders get it: with its reasoning apart, and only if it is known to be whole."""
+
+from collections.abc import Sequence
+
+from msgspec import structs
+
+from truegate.core.interfaces import Target
+from truegate.core.jsontext import Json, as_text
+from truegate.core.records import Outcome
+from truegate.core.replies import CUT, is_finished, split_reasoning
+from truegate.core.text import excerpt
+from truegate.engine.run.grading import Check
+
+
+def read_answer(outcome: Outcome, target: Target, checks: Sequence[Check]) -> Outcome:
+    """The outcome, with an error if it is no finished answer. Reading it again changes nothing."""
+    text = outcome.output
+    is_plain = type(text) is str and "<" not in text and "[" not in text
+    if is_plain and outcome.terminal_reason == "stop" and not outcome.details:
+        return outcome  # Most answers, far sooner.
+    outcome = _without_reasoning(outcome)
+    if outcome.error is not None or not (problem := _unfinished(outcome, target, checks)):
+        return outcome
+    details = outcome.details | {CUT: True}
+    return structs.replace(outcome, error=problem, error_kind="reply", details=details)
+
+
+def _without_reasoning(outcome: Outcome) -> Outcome:
+    if not isinstance(outcome.output, str):
+        return outcome
+    if (parts := split_reasoning(outcome.output)).answer is outcome.output:
+        return outcome
+    details = dict(outcome.details)
+    for key, text in (("reasoning", parts.reasoning), ("narration", parts.asides)):
+        if text:
+            details[key] = f"{as_text(details[key])}\n{text}" if details.get(key) else text
+    return structs.replace(outcome, output=parts.answer, details=details)
+
+
+def _unfinished(outcome: Outcome, target: Target, checks: Sequence[Check]) -> str | None:
+    reason, output = outcome.terminal_reason, outcome.output
+    # It would pass any negated check, so no setting accepts it.
+    if isinstance(output, str) and not output.strip() and not outcome.tool_calls:
+        if reason == "refusal" or not is_finished(reason, target.finished_reasons):
+            ending = f"ended with {excerpt(reason or '')!r}"
+            return f"the reply is empty, and {ending}. Check `max_tokens` and any filter"
+        if outcome.details.get("reasoning"):
+            return "the reply has reasoning, and no answer after it. Check `max_tokens`"
+    for end in () if target.accept_cut else (*_earlier_endings(outcome.details), reason):
+        if not is_finished(end, target.finished_reasons) and not is_finished(
+            end, [it for grader, _ in checks for it in grader.expected_endings()]
+        ):
+            return (
+                f"the reply ended with {excerpt(end or '')!r}, so it may not be whole. Raise "
+                "`max_tokens`; or give the target `accept_cut: true` to grade it as it is, or "
+                "`finished_reasons` if that is a normal end"
+            )
+    return None
+
+
+def _earlier_endings(details: dict[str, Json]) -> list[str]:
+    if not isinstance(turns := details.get("turns"), list):
+        return []
+    endings = (turn.get("terminal_reason") for turn in turns if isinstance(turn, dict))
+    return [ending for ending in endings if isinstance(ending, str)]

@@ -1,0 +1,141 @@
+"""Who carries out a run's trials: this process, or workers."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Collection, Generator, Iterator
+from contextlib import AsyncExitStack, closing
+from functools import partial
+from typing import NamedTuple, Protocol
+
+import sqlalchemy as sa
+from msgspec import structs
+
+from truegate.core.cancelling import CancelToken
+from truegate.core.digests import digest_value
+from truegate.core.errors import Drift, Refused, Stop
+from truegate.core.plan import Plan
+from truegate.core.secrets import Secrets
+from truegate.engine.plan import pinning
+from truegate.engine.plan.generation import GenerationGuard, Tree
+from truegate.engine.plan.group import PlannedRun, RunGroup
+from truegate.engine.report.redaction import redacted_plan
+from truegate.engine.run.attempt import RunAttempt
+from truegate.engine.run.feed import Feed
+from truegate.engine.run.loop import Guard
+from truegate.engine.run.quarantine import impound
+from truegate.engine.spend import admission
+from truegate.store.database import FAILURES, describe_failure
+from truegate.store.ledger import Amounts, run_account
+from truegate.store.run import StoredRun, Work
+from truegate.store.store import Store
+from truegate.store.writer import Writer
+
+
+class Ending(NamedTuple):
+    """The run's counters as last committed, and why the store takes no more, if it does not."""
+
+    used: Amounts
+    store_failure: Stop | None = None
+
+
+class Backend(Protocol):
+    """Making one may raise Refused, and spends nothing."""
+
+    cancel: CancelToken
+    secrets: Secrets
+
+    def begin(self, connection: sa.Connection, run: StoredRun) -> None:
+        """Begin the attempt, inside the transaction that admits it."""
+
+    async def carry_out(self, store: Store, run: StoredRun, statuses: Counter[str]) -> Ending: ...
+
+    async def check_source(self) -> None:
+        """The last check before a report. Raises Drift."""
+
+
+Backends = Callable[[RunGroup, AsyncExitStack], list[Backend]]
+
+
+def local_backends(group: RunGroup, stack: AsyncExitStack) -> list[Backend]:
+    secrets = Secrets(os.environ)
+    return [LocalBackend(planned, group.tree, secrets, stack) for planned in group.runs]
+
+
+class LocalBackend:
+    def __init__(
+        self, planned: PlannedRun, tree: Tree | None, secrets: Secrets, stack: AsyncExitStack
+    ) -> None:
+        self._planned = planned
+        self._attempt = RunAttempt(
+            planned.suite, planned.estimator, planned.plan, planned.launch.subject, secrets, stack
+        )
+        self.cancel = self._attempt.cancel
+        self.secrets = secrets
+        self._plan = redacted_plan(with_origins(planned, self._attempt.origins), secrets)
+        self._guards: list[Guard] = []
+        if tree and (expected := planned.plan.provenance.generation):
+            self._guards.append(GenerationGuard(tree, expected))
+
+    def begin(self, connection: sa.Connection, run: StoredRun) -> None:
+        run.restart(connection, self._plan)
+
+    async def carry_out(self, store: Store, run: StoredRun, statuses: Counter[str]) -> Ending:
+        writer = Writer(store, run, admission.accounts_of(run.id, run.plan), self.cancel.request)
+        if own := store.account(run_account(run.id)):
+            writer.used = own.used
+        guards = [partial(_impounding, guard, store, run) for guard in self._guards]
+        feed = Feed(run) if run.plan.stop_early else None
+        rows, finished = self._planned.estimator.estimate.rows, feed.finished if feed else None
+        left = feed.work() if feed else run.work()
+        if originals := self._planned.originals:
+            left = (structs.replace(it, trial=originals.get(it.position, it.trial)) for it in left)
+        try:
+            with closing(_or_stop(left)) as work:
+                await self._attempt.work(writer, work, rows, statuses, guards, finished)
+        finally:
+            await writer.close()
+        return Ending(writer.used, writer.failure)
+
+    async def check_source(self) -> None:
+        for guard in self._guards:
+            await guard("before_report")
+        check_pins(self._planned)
+
+
+def with_origins(planned: PlannedRun, origins: Collection[str]) -> Plan:
+    """Pin the servers that the environment named, which a plan alone cannot know."""
+    before = planned.plan.provenance.origins
+    if planned.plan.legs > 1 and (moved := set(origins).difference(before)) and before:
+        raise Refused(
+            f"Run {planned.run_id} began against {', '.join(before)}, and the environment "
+            f"now names {min(moved)}. Set it back, or start a new run."
+        )
+    provenance = structs.replace(planned.plan.provenance, origins=sorted({*origins, *before}))
+    return structs.replace(planned.plan, provenance=provenance)
+
+
+def _or_stop(work: Iterator[Work]) -> Generator[Work, None, None]:
+    try:
+        yield from work
+    except FAILURES as error:
+        raise Stop("store_lost", describe_failure(error)) from None
+
+
+async def _impounding(guard: Guard, store: Store, run: StoredRun, phase: str) -> None:
+    try:
+        await guard(phase)
+    except Drift:
+        impound(store, run)  # Blocking, so that nothing else is sent first.
+        raise
+
+
+def check_pins(planned: PlannedRun) -> None:
+    pinned = planned.plan.provenance.files
+    expected = digest_value(pinned)
+    try:
+        changed = pinning.changed_files(planned.suite, pinned)
+    except Refused as refusal:
+        raise Drift(str(refusal), "before_report", expected, None) from None
+    if changed:
+        message = f"Pinned files changed: {', '.join(list(changed)[:10])}."
+        raise Drift(message, "before_report", expected, digest_value(pinned | changed))

@@ -1,0 +1,78 @@
+"""Applying graders to an answer, and the status that their scores give its row."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from msgspec import structs
+
+from truegate.core.errors import CannotTell, Stop
+from truegate.core.interfaces import Context, Grade, Grader
+from truegate.core.records import Case, Outcome, RowStatus, Score
+from truegate.engine.plan.saved import has_failed
+from truegate.engine.suite.graders import is_left_out
+from truegate.graders.answer import part_of_answer
+from truegate.usercode.calling import describe_exception
+
+
+class Check(NamedTuple):
+    """A grader, open; or with no `grade`, left out."""
+
+    grader: Grader
+    grade: Grade | None
+
+    @classmethod
+    def open(cls, grader: Grader, context: Context, judging: bool) -> "Check":
+        return cls(grader, None if is_left_out(grader, judging) else grader.open(context))
+
+    async def score(self, case: Case, outcome: Outcome) -> Score:
+        assert self.grade
+        try:
+            score = await self.grade(case, self._graded_part(outcome))
+        except Stop:
+            raise
+        except CannotTell as doubt:
+            score = Score("indeterminate", reason=str(doubt))
+        except Exception as error:
+            score = Score("indeterminate", reason=describe_exception(error))
+        status, reason = score.status, score.reason
+        if self.grader.negate and status == "pass":
+            status, reason = "fail", reason or "passed, and the grader is negated"
+        elif self.grader.negate and status == "fail":
+            status = "pass"
+        return Score(status, score.value, reason, score.details, self.grader.name)
+
+    def violation(self, case: Case, outcome: Outcome) -> Score | None:
+        """A failure that shows in what there is of a reply that is not whole."""
+        with suppress(CannotTell):  # JSON that was cut has no parts, and is read as it is.
+            outcome = self._graded_part(outcome)
+        with suppress(CannotTell):
+            if reason := self.grader.violation(case, outcome):
+                return Score("fail", reason=reason, grader=self.grader.name)
+        return None
+
+    def _graded_part(self, outcome: Outcome) -> Outcome:
+        if not (path := self.grader.output):
+            return outcome
+        return structs.replace(outcome, output=part_of_answer(outcome.output, path))
+
+
+def row_status(checks: Sequence[Check], scores: Mapping[str, Score]) -> RowStatus:
+    deciding = {scores[it.name].status for it, grade in checks if grade and not it.report_only}
+    if "indeterminate" in deciding:
+        return "indeterminate"
+    return "fail" if "fail" in deciding else "pass" if deciding else "ungraded"
+
+
+def scores_of_a_part(
+    case: Case, outcome: Outcome, checks: Sequence[Check], scores: dict[str, Score]
+) -> tuple[RowStatus, dict[str, Score]]:
+    """For an answer that is not whole: it fails if a failure was seen, and can never pass."""
+    if outcome.error is not None and (outcome.output or outcome.tool_calls or outcome.details):
+        seen = (check.violation(case, outcome) for check in checks if check.grade)
+        scores = {score.grader: score for score in seen if score} | scores
+    if not has_failed(checks, scores.values()):
+        return "indeterminate", scores
+    reason = "the whole answer is not there to grade"
+    unseen = {it.name: Score("indeterminate", reason=reason, grader=it.name) for it, _ in checks}
+    return "fail", unseen | scores

@@ -1,0 +1,118 @@
+"""The loop. Every kind of run is this, with other parts and guards plugged in."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from truegate.core.cancelling import GRACE_SECONDS, CancelToken
+from truegate.core.errors import Drift, Stop
+from truegate.core.interfaces import Answer, Target
+from truegate.core.records import Outcome, RowStatus, Score
+from truegate.core.secrets import Secrets
+from truegate.engine.plan.saved import is_kept, kept_scores
+from truegate.engine.report.redaction import encode_row, is_gradable
+from truegate.engine.run.answers import read_answer
+from truegate.engine.run.grading import Check, row_status, scores_of_a_part
+from truegate.engine.spend.meter import redoing
+from truegate.engine.suite.graders import GraderSet
+from truegate.store.run import Saved, Work
+from truegate.store.writer import Writer
+
+# Called with the phase that a case has reached. Raises Stop to end the run.
+Guard = Callable[[str], Awaitable[None]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loop:
+    answer: Answer | None  # None where every trial brings its own.
+    target: Target
+    grader_set: GraderSet[Check]
+    guards: Sequence[Guard]
+    writer: Writer
+    secrets: Secrets
+    cancel: CancelToken
+    statuses: Counter[str]
+    finished: Callable[[Work, RowStatus], None] | None = None
+
+    async def run(self, work: Iterator[Work], concurrency: int) -> None:
+        async with self.cancel.abandoning(), asyncio.TaskGroup() as workers:
+            for _ in range(concurrency):
+                workers.create_task(self._worker(work))
+
+    async def _worker(self, work: Iterator[Work]) -> None:
+        try:
+            while not self.cancel.stop and (item := next(work, None)):
+                await self._evaluate(item)
+        except Stop as stop:
+            self.cancel.request(stop, GRACE_SECONDS if isinstance(stop, Drift) else None)
+
+    async def _evaluate(self, item: Work) -> None:
+        trial, saved = item.trial, item.saved
+        case, checks = trial.case, self.grader_set.of(trial.case.graders)
+        redoing.set(item.redo)
+
+        outcome, scores, whole = trial.answer, {}, True
+        if saved and is_kept(saved, checks):
+            outcome, scores, whole = saved.outcome, kept_scores(saved), is_gradable(saved)
+        elif outcome is None:
+            assert self.answer
+            for guard in self.guards:
+                await guard("before_answer")
+            outcome = await self.answer(case)
+        outcome = read_answer(outcome, self.target, checks)
+        if whole and outcome.error is None:
+            await self._grade(item, outcome, checks, scores)
+            status = row_status(checks, scores)
+        else:
+            status, scores = scores_of_a_part(case, outcome, checks, scores)
+
+        self.statuses[status] += 1
+        if self.finished:
+            self.finished(item, status)
+        if self._save(item, outcome, checks, scores, status):
+            await self.writer.flush()
+
+    async def _grade(
+        self, item: Work, outcome: Outcome, checks: list[Check], scores: dict[str, Score]
+    ) -> None:
+        """Instant checks go first, so that a failure which they see is saved with the answer."""
+        case, slow = item.trial.case, []
+        for check in checks:
+            if check.grade and check.grader.name not in scores:
+                if check.grader.instant:
+                    scores[check.grader.name] = await check.score(case, outcome)
+                else:
+                    slow.append(check)
+        for guard in self.guards:
+            await self._secure(item, outcome, checks, scores)
+            await guard("after_answer")
+        for check in slow:
+            await self._secure(item, outcome, checks, scores)
+            scores[check.grader.name] = await check.score(case, outcome)
+
+    async def _secure(
+        self, item: Work, outcome: Outcome, checks: list[Check], scores: dict[str, Score]
+    ) -> None:
+        """Make all that was bought durable, before a step that could be slow or fail."""
+        self._save(item, outcome, checks, scores, None)
+        await self.writer.flush()
+
+    def _save(
+        self,
+        item: Work,
+        outcome: Outcome,
+        checks: list[Check],
+        scores: dict[str, Score],
+        status: RowStatus | None,
+    ) -> bool:
+        """A row with no status is not final. True if the writer is far behind."""
+        found, missing = [], []
+        for grader, _ in checks:
+            if score := scores.get(grader.name):
+                found.append(score)
+            else:
+                missing.append(grader.name)
+        row = item.trial.row(outcome, status or "indeterminate", found, tuple(missing))
+        payload = encode_row(row, self.secrets)
+        return self.writer.save(Saved(item.position, status is not None, row.status, payload))

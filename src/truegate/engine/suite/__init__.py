@@ -1,0 +1,1 @@
+"""What users write: suites, release files and options, loaded and checked."""
