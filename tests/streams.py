@@ -8,7 +8,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import msgspec
 from aiohttp import web
 
-from truegate.core.interfaces import Context, Workspace
+from truegate.core.interfaces import Context, TrialContext, Workspace
+from truegate.core.records import Case
 from truegate.core.secrets import Secrets
 from truegate.targets.sse import Sse
 
@@ -56,8 +57,14 @@ def route(server, **settings):
 
 
 class FreeMeter:
-    async def call(self, send, charge):
-        return await send()
+    timeout = 60
+
+    def send(self, request, redo):
+        return request.route.send(request.body)
+
+
+def trial(given):
+    return TrialContext(Case(given), FreeMeter())
 
 
 @asynccontextmanager
@@ -65,5 +72,5 @@ async def opened(settings, folder, subject="someone", **variables):
     """An `sse` target, and a context for it."""
     async with AsyncExitStack() as stack:
         workspace = Workspace(folder, variables=variables)
-        context = Context(workspace, FreeMeter(), Secrets(os.environ), stack, {}, subject)
+        context = Context(workspace, Secrets(os.environ), stack, {}, subject)
         yield msgspec.convert(settings, Sse), context

@@ -6,8 +6,7 @@ import pytest
 from aiohttp import web
 
 from tests.playground import EXAMPLE, SECRET, serving
-from tests.streams import opened, whole
-from truegate import Case
+from tests.streams import opened, trial, whole
 from truegate.core.errors import CallError
 from truegate.core.files import read_yaml
 
@@ -30,7 +29,7 @@ def ask(url, subject, inputs, **settings):
         block = {"type": "sse", "url": url, "cookie": COOKIE, **settings}
         async with opened(block, EXAMPLE, subject) as (target, context):
             answer = target.open(context)
-            return [await answer(Case(it)) for it in inputs]
+            return [await answer(trial(it)) for it in inputs]
 
     return asyncio.run(all_of_them())
 

@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import Any, TypeVar
 
+from truegate import keywords
 from truegate.core.errors import Refused
 from truegate.core.report import Report
 from truegate.engine.plan.dataset import plan_run
@@ -20,8 +21,7 @@ from truegate.engine.run.execute import execute
 from truegate.engine.suite.loading import Source
 from truegate.engine.suite.options import NewRunOptions, ResumeOptions, RunOptions, read_options
 from truegate.queue.backends import backends_for
-from truegate.usercode.calling import Threads
-from truegate.usercode.exits import no_false_exit
+from truegate.usercode.loops import run_on_a_loop
 
 T = TypeVar("T")
 
@@ -33,6 +33,7 @@ async def _executed(plan: Callable[[], RunGroup], *, matrix: bool = False) -> li
         return await execute(group, backends_for=backends_for(group))
 
 
+@keywords.taking(keywords.run)
 async def run_async(suite: Source, **options: Any) -> Report:
     """Run a suite file or a Suite. `options` are the flags of `truegate run`; see docs/python.md.
 
@@ -41,19 +42,22 @@ async def run_async(suite: Source, **options: Any) -> Report:
     return (await _executed(partial(plan_run, suite, read_options(RunOptions, options))))[0]
 
 
+@keywords.taking(keywords.run)
 async def run_matrix_async(suite: Source, **options: Any) -> list[Report]:
     """Run each cell of a suite's `matrix`, under one consent and one cap."""
     return await _executed(partial(plan_run, suite, read_options(RunOptions, options)), matrix=True)
 
 
+@keywords.taking(keywords.resume)
 async def resume_async(
     run: Run | None = None, suite: Source | None = None, **options: Any
 ) -> Report:
     """Continue a run, by default the newest unfinished one. One built in Python needs its suite."""
     given, named = read_options(ResumeOptions, options), None if run is None else _reference(run)
-    return (await _executed(partial(plan_resume, named, suite, given, siblings=False)))[0]
+    return (await _executed(partial(plan_resume, named, suite, given, alone=True)))[0]
 
 
+@keywords.taking(keywords.regrade)
 async def regrade_async(run: Run, suite: Source | None = None, **options: Any) -> Report:
     """Grade the saved answers of a run again, as a new run."""
     given = read_options(NewRunOptions, options)
@@ -64,21 +68,25 @@ def _reference(run: Run) -> str:
     return run.run_id if isinstance(run, Report) else os.fspath(run)
 
 
+@keywords.taking(keywords.run)
 def run(suite: Source, **options: Any) -> Report:
     """`run_async`, blocking. It also works where a loop is already running, as in a notebook."""
     return blocking(lambda: run_async(suite, **options))
 
 
+@keywords.taking(keywords.run)
 def run_matrix(suite: Source, **options: Any) -> list[Report]:
     """`run_matrix_async`, blocking."""
     return blocking(lambda: run_matrix_async(suite, **options))
 
 
+@keywords.taking(keywords.resume)
 def resume(run: Run | None = None, suite: Source | None = None, **options: Any) -> Report:
     """`resume_async`, blocking."""
     return blocking(lambda: resume_async(run, suite, **options))
 
 
+@keywords.taking(keywords.regrade)
 def regrade(run: Run, suite: Source | None = None, **options: Any) -> Report:
     """`regrade_async`, blocking."""
     return blocking(lambda: regrade_async(run, suite, **options))
@@ -88,13 +96,11 @@ def blocking(start: Callable[[], Awaitable[T]]) -> T:
     running: Future[asyncio.Task[Any] | None] = Future()
 
     async def main() -> T:
-        asyncio.get_running_loop().set_default_executor(Threads())
         running.set_result(asyncio.current_task())
         return await start()
 
     def to_the_end() -> T:
-        with no_false_exit():
-            return asyncio.run(main())
+        return run_on_a_loop(main())
 
     if not _loop_is_running():
         return to_the_end()

@@ -161,7 +161,7 @@ def test_reading_commands_make_no_store(project):
 
 def test_show_lists_failures_and_whole_rows(project):
     project.suite({"type": "recorded", "field": "id"}, 9)
-    assert "c8" not in project.cli("run", "suite.yaml", code=1).stdout
+    assert "fail c8" not in project.cli("run", "suite.yaml", code=1).stdout
     assert "fail c8  equals: expected 'q8'" in project.cli("show", "--failures", code=0).stdout
     assert '"output": "c8"' in project.cli("show", "--ids", "c8", code=0).stdout
     assert "no case 'c9'" in project.refusal("show", "--ids", "c8,c9")

@@ -141,7 +141,7 @@ def test_reasoning_and_narration_are_kept_apart_from_the_answer():
     thinking = {"type": "thinking", "text": "hm"}
     frames = [{"type": "ready"}, thinking, token("Looking. "), start(1, q="x"), result(1, [2])]
     got = read("playground", *frames, {"type": "new-kind"}, token("It is "), token("2."), DONE)
-    details = {"reasoning": "hm", "tool_service": "playground"}
+    details = {"reasoning": "hm"}
     assert (got.output, got.details) == ("It is 2.", details | {"narration": "Looking. "})
     assert got.tool_calls == [ToolCall("search", {"q": "x"}, [2], True)]
     got = read("playground", *frames, token("\n"), DONE)

@@ -143,7 +143,7 @@ FAULTS = {
     "HTTP 200, but the reply is not JSON: <html>": lambda seen: web.Response(
         text="<html>", content_type="text/html"
     ),
-    '{"error": "overloaded"}': lambda seen: {"error": "overloaded"},
+    '"overloaded"}': lambda seen: {"error": "overloaded"},
     "over 10,000 bytes": lambda seen: completion("x" * 20_000),
     "timed out after 0.5 s": never,
     "connection failed": cut,

@@ -9,8 +9,7 @@ import pytest
 from aiohttp import web
 
 from tests.server import Server
-from tests.streams import DONE, opened, piecewise, route, token, whole
-from truegate import Case
+from tests.streams import DONE, opened, piecewise, route, token, trial, whole
 
 SECRET = "canary-0000"
 COOKIE = {"name": "sid", "secret_env": "SIGNING"}
@@ -45,9 +44,9 @@ def test_a_cookie_is_renewed_for_the_same_subject(tmp_path, server):
         settings = route(server, cookie=COOKIE | {"ttl_seconds": 2})
         async with opened(settings, tmp_path, subject="ada") as (target, context):
             answer = target.open(context)
-            await answer(Case("a"))
+            await answer(trial("a"))
             await asyncio.sleep(1.05)
-            await answer(Case("b"))
+            await answer(trial("b"))
 
     asyncio.run(ask_twice())
     first, second = map(claims_of, server.requests)

@@ -4,7 +4,7 @@ import pytest
 from aiohttp import web
 
 from tests.server import completion
-from tests.streams import DONE, opened, piecewise, route, token, whole
+from tests.streams import DONE, opened, piecewise, route, token, trial, whole
 from truegate import Case
 from truegate.providers.conversation import turns_of
 
@@ -202,8 +202,8 @@ def test_a_body_sees_its_own_turn_the_matrix_and_one_id_a_conversation(tmp_path,
             throttle = target.plan(context.workspace).throttle
             assert (throttle.per_hour, throttle.requests(case)) == (30, 2)
             answer = target.open(context)
-            await answer(case)
-            await answer(case)
+            await answer(trial(case.input))
+            await answer(trial(case.input))
 
     asyncio.run(twice())
     bodies = [seen.body for seen in server.requests]

@@ -32,7 +32,7 @@ class Baseline:
     """
 
     def __init__(self, report: Report, *, blind: bool = False) -> None:
-        _check_usable(report)
+        check_usable(report)
         self.report = report
         self._blind = blind
         self._index = CaseIndex(report.rows)
@@ -207,7 +207,7 @@ def cost_per_row(summary: Summary, spend: Spend) -> float | None:
     return None if spend.cost_usd is None else spend.cost_usd / summary.counted
 
 
-def _check_usable(report: Report) -> None:
+def check_usable(report: Report) -> None:
     if labels := [label for label in report.labels if label in NOT_EVIDENCE]:
         raise Refused(
             f"Run {report.run_id} is labelled {labels[0]}, so it is not evidence and never a "

@@ -15,9 +15,12 @@ class Judgements:
         self._by_category: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         self._by_tag: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
 
+        self._judges: set[str] = set()
+
     def add(self, row: Row) -> None:
         for score in row.scores:
             if "rationale" in score.details and score.value in VERDICTS:
+                self._judges.add(score.grader)
                 self._by_category[score.grader, row.category][score.value] += 1
                 for key, value in row.tags.items():
                     self._by_tag[score.grader, f"{key}={value}"][score.value] += 1
@@ -30,7 +33,7 @@ class Judgements:
 
     def _within(self, summary: Summary, category: str | None) -> Summary:
         graders = dict(summary.graders)
-        for judge in {name for name, _ in self._by_category} & graders.keys():
+        for judge in self._judges & graders.keys():
             if category is None:
                 parts = [it for (name, _), it in self._by_category.items() if name == judge]
                 tags = {

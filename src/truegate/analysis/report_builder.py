@@ -97,6 +97,9 @@ def _disclosures(comparison: Comparison) -> Iterator[Reason]:
         yield Reason(
             "changed_cases", f"{counted(changed, 'case')} changed since the baseline{listed}."
         )
+    if (new := comparison.only_in_second.count) > comparison.cases / 2:
+        covered = f"{comparison.cases:,} of {counted(comparison.cases + new, 'case')}"
+        yield Reason("baseline_partial", f"The comparison with the baseline covers only {covered}.")
     if note := hidden_inputs(comparison):
         yield Reason("baseline_hidden", note)
     if note := other_rules(comparison):

@@ -8,17 +8,17 @@ from pathlib import Path
 from rich.console import Console
 
 from truegate.analysis.seeding import exit_code
-from truegate.cli.runtime import run_to_end, stopping_on_signals
-from truegate.core.errors import Stop
+from truegate.cli.runtime import interrupted, run_to_end, stopping_on_signals
 from truegate.core.report import Report
 from truegate.core.secrets import masked
 from truegate.core.text import command_line
 from truegate.engine.plan.group import RunGroup
+from truegate.engine.report.finalize import UNANSWERED
 from truegate.engine.run.execute import Watch, execute, require_consent
 from truegate.queue.backends import backends_for
 from truegate.render import terminal
 from truegate.render.flips import print_flips
-from truegate.render.formats import check_output, save_matrix, save_report
+from truegate.render.formats import after_spending, check_output, save_matrix, save_report
 from truegate.render.matrix import print_matrix
 from truegate.render.preview import print_plan
 from truegate.render.progress import show_progress
@@ -45,14 +45,16 @@ def carry_out(group: RunGroup, outputs: Sequence[Path], *, dry_run: bool) -> int
     out = terminal.console()
     if preview(group, partial(print_plan, group=group), dry_run=dry_run):
         return 0
-    reports, received = run_watched(group)
+    ran, received = run_watched(group)
+    reports = list(group.reports(ran).values())
     worst = max(reports, key=lambda it: (it.status == "stopped", it.verdict == "blocked"))
     try:
-        for path in outputs:  # First, since a closed pipe ends the process.
-            if plans[0].matrix:
-                save_matrix(reports, path)
-            else:
-                save_report(reports[0], path)
+        with after_spending():
+            for path in outputs:  # First, since a closed pipe ends the process.
+                if plans[0].matrix:
+                    save_matrix(reports, path)
+                else:
+                    save_report(reports[0], path)
     finally:
         if plans[0].matrix:
             print_matrix(out, reports)
@@ -76,7 +78,7 @@ async def _watched(group: RunGroup) -> tuple[list[Report], list[int]]:
     watch, run_ids = Watch(), [planned.run_id for planned in group.runs]
 
     def stop(name: str, grace: float) -> None:
-        watch.stop(Stop("interrupted", f"It was interrupted by {name}."), grace)
+        watch.stop(interrupted(name), grace)
 
     showing = show_progress(run_ids, group.rows, watch.statuses, watch.started)
     progress = asyncio.create_task(showing)
@@ -93,7 +95,12 @@ def print_next_step(report: Report, store: str | None) -> None:
     paid = spend.answer_calls + spend.judge_calls + bound.answer_calls + bound.judge_calls
     resume = ["resume", report.run_id, *(["--confirm-paid"] if paid else [])]
     codes = {reason.code for reason in report.reasons}
-    if report.status == "stopped":
+    if UNANSWERED in codes:
+        purpose, words = (
+            "Finish the answers first",
+            ["resume", str(report.plan.parent), "--confirm-paid"],
+        )
+    elif report.status == "stopped":
         purpose = "With a higher cap, resume" if "cap" in codes else "Resume"
         words = resume + (["--retry-errors"] if "outage" in codes else [])
     elif summary.indeterminate:

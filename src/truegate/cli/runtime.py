@@ -9,15 +9,18 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from truegate.core.cancelling import GRACE_SECONDS
-from truegate.usercode.calling import Threads
-from truegate.usercode.exits import hold_exits, no_false_exit
+from truegate.core.errors import Stop
+from truegate.usercode.exits import hold_exits
+from truegate.usercode.loops import LoopFactory, run_on_a_loop
+from truegate.usercode.watchdog import Command
 
 T = TypeVar("T")
 
 
 def run_to_end(main: Coroutine[Any, Any, T], *, user_code: bool) -> T:
     """Run on uvloop, unless `user_code` runs too: some libraries patch the stock loop."""
-    factory = None
+    factory: LoopFactory = asyncio.new_event_loop
+    Command.is_own_process = True
     if user_code:
         hold_exits()  # To the last, since it may have left a thread or an `atexit` function.
     if not user_code and sys.platform != "win32":
@@ -29,11 +32,14 @@ def run_to_end(main: Coroutine[Any, Any, T], *, user_code: bool) -> T:
     thresholds = gc.get_threshold()
     gc.set_threshold(20_000)
     try:
-        with no_false_exit(), asyncio.Runner(loop_factory=factory) as runner:
-            runner.get_loop().set_default_executor(Threads())
-            return runner.run(main)
+        return run_on_a_loop(main, factory)
     finally:
+        Command.is_own_process, Command.stop = False, None
         gc.set_threshold(*thresholds)
+
+
+def interrupted(signal_name: str) -> Stop:
+    return Stop("interrupted", f"It was interrupted by {signal_name}.")
 
 
 @contextmanager
@@ -55,6 +61,7 @@ def stopping_on_signals(
         if not has_started():
             raise SystemExit(128 + number)
         received.append(number)
+        Command.stop = interrupted(signal.Signals(number).name)
         if len(received) > 1:
             signal.signal(number, signal.SIG_DFL)
         grace = GRACE_SECONDS if len(received) == 1 else 0

@@ -11,7 +11,7 @@ CallError                   internal: one call failed; its row is indeterminate
 CannotTell              internal: a grader has no ground to pass or fail an answer
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 ErrorKind = Literal["transport", "reply", "target", "not_run"]
@@ -24,9 +24,23 @@ class TruegateError(Exception):
 
 
 class Refused(TruegateError):
-    """The request is invalid or not allowed. Nothing was spent."""
+    """The request is invalid or not allowed. Nothing was spent.
+
+    `remedy` is worded for the command. Another door tells refusals apart by their `code`, and may
+    put a remedy of its own after the `problem`.
+    """
 
     exit_code = 2
+
+    def __init__(self, problem: str, remedy: str = "", *, code: str = "invalid") -> None:
+        super().__init__(f"{problem} {remedy}" if remedy else problem)
+        self.problem = problem
+        self.remedy = remedy
+        self.code = code
+
+    def worded(self, remedies: Mapping[str, str]) -> "Refused":
+        """With the remedy that these give for its code, if they give one."""
+        return Refused(self.problem, remedies.get(self.code, self.remedy), code=self.code)
 
 
 class ConsentRequired(Refused):

@@ -24,8 +24,9 @@ Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 Name = Annotated[str, Meta(min_length=1)]
 MAX_REPLY_BYTES = 10 * 2**20
 
-Answer = Callable[[Case], Awaitable[Outcome]]
-Grade = Callable[[Case, Outcome], Awaitable[Score]]
+Answer = Callable[["TrialContext"], Awaitable[Outcome]]
+Grade = Callable[["TrialContext", Outcome], Awaitable[Score]]
+Attempt = Callable[[], Awaitable[Outcome]]
 
 
 class Charge(Struct, frozen=True):
@@ -35,14 +36,50 @@ class Charge(Struct, frozen=True):
     price: Callable[[Usage], int] | None = None
 
 
+class Route(Protocol):
+    """Where a request goes, and how its reply is read."""
+
+    async def send(self, body: bytes) -> Outcome:
+        """One attempt. Raises CallError."""
+
+
+class ModelRequest(Struct, frozen=True, gc=False):
+    """One call to a model or an app. No `charge` means that it is free."""
+
+    route: Route
+    body: bytes
+    charge: Charge | None
+
+
 class Meter(Protocol):
-    """The only way to a paid call."""
+    """The only way to a paid call: reserve, send and settle, with the timeout and the retries.
 
-    async def call(self, send: Callable[[], Awaitable[Outcome]], charge: Charge | None) -> Outcome:
-        """Reserve, send and settle, with the timeout and the retries. No `charge` means free.
+    A failure comes back as an Outcome with an error. Only Stop is raised.
+    """
 
-        A CallError from `send` comes back as an Outcome with an error. Only Stop is raised.
-        """
+    timeout: float
+
+    def send(self, request: ModelRequest, redo: bool) -> Awaitable[Outcome]: ...
+
+    def run(self, attempt: Attempt, charge: Charge | None, redo: bool) -> Awaitable[Outcome]: ...
+
+
+class TrialContext(Struct, frozen=True, gc=False):
+    """What a target or a grader gets for one trial: its case, and the way to a model.
+
+    In a `redo` of an indeterminate row, every call counts as a retry.
+    """
+
+    case: Case
+    meter: Meter
+    redo: bool = False
+
+    def send(self, request: ModelRequest) -> Awaitable[Outcome]:
+        return self.meter.send(request, self.redo)
+
+    def run(self, attempt: Attempt, charge: Charge | None) -> Awaitable[Outcome]:
+        """Time the user's own function or program, whose requests the meter cannot see."""
+        return self.meter.run(attempt, charge, self.redo)
 
 
 class Workspace(Struct, frozen=True):
@@ -65,15 +102,16 @@ class Workspace(Struct, frozen=True):
 class Context(Struct, frozen=True):
     """What a part needs to run. `shared` holds one resource for all parts, closed by `stack`.
 
-    `subject` is who the run signs in as: one for a whole group, and kept by a resume.
+    `subject` is who the run signs in as: one for a whole group, and kept by a resume. If trials
+    go `one_at_a_time`, the user's functions need no threads.
     """
 
     workspace: Workspace
-    meter: Meter
     secrets: Secrets
     stack: AsyncExitStack
     shared: dict[str, Any]
     subject: str = "truegate"
+    one_at_a_time: bool = False
 
 
 def no_charges(case: Case) -> Sequence[Charge]:
@@ -174,8 +212,6 @@ class Target(Payable, tag_field="type", frozen=True, kw_only=True):
 class Grader(Settings, tag_field="type", frozen=True, kw_only=True):
     """One check of an answer. The engine applies `output`, `negate` and `report_only`."""
 
-    # Runs no user code, calls nothing and takes linear time, so it cannot lose an answer.
-    instant: ClassVar[bool] = False
     # Asks a model, so `--no-judge` leaves it out.
     is_judge: ClassVar[bool] = False
 
@@ -204,3 +240,21 @@ class Grader(Settings, tag_field="type", frozen=True, kw_only=True):
 
     def open(self, context: Context) -> Grade:
         raise NotImplementedError
+
+
+class LocalGrader(Grader, frozen=True, kw_only=True):
+    """A grader that is its fields and `grade`. It calls nothing, and takes linear time."""
+
+    def grade(self, case: Case, outcome: Outcome) -> Score:
+        """May raise CannotTell."""
+        raise NotImplementedError
+
+    def check(self, case: Case) -> object:
+        """Raise ValueError, before any call, for a case that it could not grade."""
+
+    def plan(self, workspace: Workspace) -> Requirements:
+        def charges(case: Case) -> Sequence[Charge]:
+            self.check(case)
+            return ()
+
+        return Requirements(charges=charges)

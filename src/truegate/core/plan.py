@@ -13,6 +13,7 @@ from truegate.core.stopping import StopEarly
 from truegate.core.text import counted, name_of
 
 Share = Annotated[float, Meta(ge=0, le=1)]
+Kind = Literal["run", "regrade", "selftest", "evaluation"]
 Role = Literal["answer", "judge"]
 Allocation = Literal["planned", "infra-retry", "rejudge"]
 
@@ -185,6 +186,7 @@ class Cell(Struct, frozen=True):
 class Plan(Struct, frozen=True, kw_only=True):
     """`caps` are those of the latest attempt. `legs` counts those attempts."""
 
+    kind: Kind = "run"
     suite: str
     dataset: DatasetPin
     selection: Selection
@@ -204,6 +206,10 @@ class Plan(Struct, frozen=True, kw_only=True):
     stop_early: StopEarly | None = None
     legs: int = 1
     redone_rows: int = 0
+
+    @property
+    def group_id(self) -> str | None:
+        return self.joint_account or (f"matrix:{self.matrix.id}" if self.matrix else None)
 
     @property
     def is_metered(self) -> bool:

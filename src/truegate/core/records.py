@@ -58,7 +58,8 @@ class ToolCall(Struct, frozen=True):
 class Outcome(Struct, frozen=True):
     """What a target gave back. With an `error`, it is not graded and its row is indeterminate.
 
-    Unless it `reports_calls`, having no `tool_calls` does not show that none was made.
+    Unless it `reports_calls`, having no `tool_calls` does not show that none was made. Its tools
+    may all be of one `tool_service`. If it is `cut`, its error only says that it ended badly.
     """
 
     output: Json = None
@@ -72,6 +73,8 @@ class Outcome(Struct, frozen=True):
     model: str | None = None
     details: dict[str, Json] = field(default_factory=dict)
     reports_calls: bool = True
+    tool_service: str = ""
+    cut: bool = False
 
 
 class Score(Struct, frozen=True):
@@ -84,10 +87,11 @@ class Score(Struct, frozen=True):
     grader: str = ""
 
 
-class Row(Struct, frozen=True, kw_only=True):
+class Row(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One trial of one case. `ungraded` names the graders that never saw its answer.
 
-    `source` holds the other values of the case's record that a template or a grader read.
+    `source` holds the other values of the case's record that a template or a grader read. An
+    unfinished row counts its `tries` once it is suspected of ending a worker.
     """
 
     case_id: str
@@ -111,6 +115,9 @@ class Row(Struct, frozen=True, kw_only=True):
     scores: Sequence[Score]
     ungraded: tuple[str, ...]
     reports_calls: bool = True
+    tool_service: str = ""
+    cut: bool = False
+    tries: int = 0
     numbered: bool | UnsetType = UNSET
     source: dict[str, Json] | UnsetType = UNSET
     source_hashes: dict[str, str] | UnsetType = UNSET
@@ -203,6 +210,8 @@ class Trial(Struct, frozen=True, array_like=True, omit_defaults=True):
             scores=scores,
             ungraded=ungraded,
             reports_calls=outcome.reports_calls,
+            tool_service=outcome.tool_service,
+            cut=outcome.cut,
             numbered=case.numbered or UNSET,
             source={path: lookup(case.source, path, None) for path in read} if read else UNSET,
             source_hashes=read or UNSET,

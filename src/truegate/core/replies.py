@@ -12,9 +12,6 @@ NATURAL_ENDS = (
 # A model that asks for a tool, or declines, has also said all that it meant to.
 _OTHER_ENDS = ("tool_calls", "tool_call", "tool_use", "function_call", "refusal")
 
-# In an outcome's `details`: its error only says that the reply did not end as it should.
-CUT = "cut"
-
 _TAGS = "think|thinking|thought|reasoning"
 # A tag between backticks is being talked about.
 _TAG = re.compile(rf"(?<!`)(?:<(/?)(?:{_TAGS})>|\[(/?)(?-i:THINK)\])", re.I)
@@ -46,6 +43,7 @@ def split_reasoning(text: str) -> Parts:
     """A reply without what stands between tags such as `<think>`.
 
     Some chat templates write the opening tag themselves, so a first tag that closes is enough.
+    What came before it may as well have been said, so it is an aside too.
     """
     if not _TAG.search(text):
         return Parts(text)
@@ -57,7 +55,8 @@ def split_reasoning(text: str) -> Parts:
             answer.append(before := text[at : tag.start()])
             at, opened, begun = tag.start(), tag.end(), begun or bool(before.strip())
         elif closes and (opened is not None or not number):
-            (asides if begun else reasoning).append(text[opened or 0 : tag.start()])
+            (asides if begun else reasoning).append(thought := text[opened or 0 : tag.start()])
+            asides += [thought] * (opened is None)
             at, opened = tag.end(), None
     if opened is not None and not begun:
         reasoning.append(text[opened:])

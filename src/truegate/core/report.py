@@ -19,6 +19,7 @@ from truegate.core.text import counted, excerpt, for_a_log
 REPORT_FORMAT = "truegate-report/1"
 QUARANTINE_FORMAT = "truegate-quarantine/1"
 _FIRST_ROWS = 5
+_BLOCKS = 32
 
 Interval = tuple[float, float]
 Verdict = Literal["passed", "advisory", "blocked"]
@@ -142,6 +143,7 @@ class Rows(Sequence[Row]):
     """A report's rows, read from its store or file each time. They are never all in memory."""
 
     def __init__(self, read: Callable[[], Iterable[bytes]], count: int) -> None:
+        self._block: tuple[int, list[bytes]] = 0, []
         self.encoded = read
         self._count = count
 
@@ -156,9 +158,22 @@ class Rows(Sequence[Row]):
     @overload
     def __getitem__(self, index: slice) -> list[Row]: ...
     def __getitem__(self, index: int | slice) -> Row | list[Row]:
-        if isinstance(index, slice):
-            return list(self)[index]
-        return decode_row(next(islice(self.encoded(), range(self._count)[index], None)))
+        if not isinstance(index, slice):
+            return decode_row(self._encoded_at(range(self._count)[index]))
+        if not (wanted := range(self._count)[index]):
+            return []
+        first, last = sorted((wanted[0], wanted[-1]))
+        rows = list(map(decode_row, islice(self.encoded(), first, last + 1, abs(wanted.step))))
+        return rows if wanted.step > 0 else rows[::-1]
+
+    def _encoded_at(self, position: int) -> bytes:
+        """Reads a block, so that going through the rows by number is not a pass for each."""
+        start, block = self._block
+        if not start <= position < start + len(block):
+            size = self._count // _BLOCKS + 1
+            start = position - position % size
+            self._block = start, (block := list(islice(self.encoded(), start, start + size)))
+        return block[position - start]
 
     def __repr__(self) -> str:
         return f"<{self._count} rows>"

@@ -18,6 +18,9 @@ MAX_CHARACTERS = 256 * 2**20
 
 _TAG = "tag:yaml.org,2002:"
 _PADDED_NUMBER = re.compile(r"[-+]?0\d+")
+# Keys whose value is one word, which no `#` could be a part of.
+_KEYWORDS = {"type", "match", "action", "scope", "fail_mode", "strategy", "dialect", "format"}
+_KEYWORDS |= {"encoding", "order", "function", "model", "base_url", "dataset", "suite", "path"}
 _TAKEN_FOR_A_COMMENT = re.compile(r"[ \t]+#[^\s#]")
 _ALL_TAKEN_FOR_A_COMMENT = re.compile(r":?[ \t]+#[^\s#]")
 
@@ -99,7 +102,8 @@ class _Reader:
     def read(self, node: Any, path: KeyPath) -> Json:
         self._values += 1
         if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
-            raise Refused(f"{self._name}: its aliases expand past the limit. Use JSONL.")
+            limit = f"{MAX_VALUES:,} values and {MAX_CHARACTERS // 2**20} MiB"
+            raise Refused(f"{self._name}: its aliases expand past the limit of {limit}. Use JSONL.")
         if len(path) > MAX_DEPTH:
             raise _too_deep(self._place(node))
         if not node.tag.startswith(_TAG) or "python" in node.tag:
@@ -116,7 +120,7 @@ class _Reader:
     def _child(self, key: Any, value: Any, path: KeyPath) -> Json:
         if len(path) <= 6:
             self.places[path] = self._place(key)
-        if value.id == "scalar" and not value.style and "#" in self._text:
+        if value.id == "scalar" and not value.style and self._text and path[-1] not in _KEYWORDS:
             self._check_whole(key, value)
         return self.read(value, path)
 

@@ -39,7 +39,8 @@ def as_shown(value: object, number_format: str) -> str:
 def _sections(number_format: str) -> list[list[str]]:
     """The tokens for positive numbers, negative ones and zero, as far as it tells them apart."""
     sections: list[list[str]] = [[]]
-    for token in _TOKEN.findall(number_format):
+    # openpyxl's copy of Excel's Accounting format has lost its semicolons.
+    for token in _TOKEN.findall(re.sub(r"(?<=[_\\]\))(?=_\()", ";", number_format)):
         sections.append([]) if token == ";" else sections[-1].append(token)
     return sections[:3]
 

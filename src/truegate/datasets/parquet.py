@@ -11,6 +11,7 @@ from truegate.core.files import File, open_bytes, shown
 from truegate.core.jsontext import Json
 from truegate.datasets.dataset import MAX_RECORD_CHARACTERS, Dataset, over_the_limit
 
+_BATCH_BYTES = 2**28
 _EPOCH = datetime.datetime(1970, 1, 1)
 
 
@@ -25,7 +26,7 @@ def read_parquet(path: File, dataset: Dataset) -> Iterator[tuple[str, Json]]:
         with open_bytes(path) as stream, parquet.ParquetFile(stream) as file:
             kinds = {field.name: field.type for field in file.schema_arrow}
             schema = pyarrow.schema(_readable(pyarrow, field) for field in file.schema_arrow)
-            for batch in file.iter_batches(batch_size=256):
+            for batch in _batches(file, name):
                 for row in batch.cast(schema).to_pylist():
                     place = f"{name}, row {(number := number + 1)}"
                     values = {key: _value(pyarrow, it, kinds[key]) for key, it in row.items()}
@@ -37,6 +38,20 @@ def read_parquet(path: File, dataset: Dataset) -> Iterator[tuple[str, Json]]:
                     yield place, record
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
         raise Refused(f"{name}: cannot read it as Parquet: {error}. Export it again.") from None
+
+
+def _batches(file: Any, name: str) -> Iterator[Any]:
+    """A small file can stand for huge rows, so their sizes are looked at before they are read."""
+    first = 1
+    for group in range(file.num_row_groups):
+        about = file.metadata.row_group(group)
+        columns = (about.column(at).total_uncompressed_size for at in range(about.num_columns))
+        if (size := sum(columns)) > 2 * MAX_RECORD_CHARACTERS * max(about.num_rows, 1):
+            raise over_the_limit(f"{name}, row {first}")
+        # One value may stand for itself in many rows, and is at most all that its group holds.
+        rows = min(max(_BATCH_BYTES // (size or 1), 4), 256)
+        yield from file.iter_batches(rows, [group], use_threads=False)
+        first += about.num_rows
 
 
 def _readable(arrow: Any, field: Any) -> Any:

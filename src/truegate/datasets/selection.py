@@ -143,8 +143,11 @@ def allocate(sizes: Mapping[str, int], total: int, seed: str | int) -> dict[str,
 
     for name in sorted(names, key=surplus)[: total - sum(quotas.values())]:
         quotas[name] += 1
-    for name in names:
-        if not quotas[name]:
-            quotas[max((other for other in names if quotas[other] > 1), key=surplus)] -= 1
-            quotas[name] = 1
+    givers = [(-surplus(name), at, name) for at, name in enumerate(names) if quotas[name] > 1]
+    heapq.heapify(givers)
+    for name in [name for name in names if not quotas[name]]:
+        _, at, giver = heapq.heappop(givers)
+        quotas[name], quotas[giver] = 1, quotas[giver] - 1
+        if quotas[giver] > 1:
+            heapq.heappush(givers, (-surplus(giver), at, giver))
     return quotas

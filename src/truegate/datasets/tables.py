@@ -1,6 +1,7 @@
 """Tables as people save them: any common delimiter, titles above the header, blank rows."""
 
 import csv
+import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -128,6 +129,10 @@ def find_header(candidates: Sequence[list[str]], name: str, fields: Fields) -> i
     if found:
         return next((index for index in found if len(names[index]) > 1), found[0])
     headless = ' If it has no header, add `header: false`, and write `input: "0"` for the first.'
+    if any(re.search("[,;]", cells[0]) for cells in names if len(cells) == 1) and name.endswith(
+        ".tsv"
+    ):
+        headless = " A .tsv file is split at tabs. If it has commas or semicolons, name it .csv."
     likely = next((i for i, cells in enumerate(names) if len(cells) > 1), None)
     columns = candidates[names.index(next(filter(None, names))) if likely is None else likely]
     raise Refused(

@@ -1,6 +1,7 @@
 """What a text check reads: the final answer if it requires something, and all that was said if it
 forbids something."""
 
+import re
 from collections.abc import Iterator
 
 from truegate.core.errors import CannotTell
@@ -10,16 +11,27 @@ from truegate.core.paths import lookup
 from truegate.core.records import Case, Outcome
 from truegate.core.replies import split_reasoning
 from truegate.core.text import excerpt
+from truegate.core.trace import last_turn, mappings, played_turns, transcript
+
+_FENCE = re.compile(r"\s*```(?:json)?\n([^`]*)```\s*", re.I)
+_ANSWER_KEYS = ("answer", "output", "response", "result", "reply", "text", "content")
 
 
 def part_of_answer(output: Json, path: str) -> Json:
     """What a grader's `output` picks from an answer that is JSON, as data or as text."""
     if path in ("$", "."):
         return output
-    found = lookup(unpacked(output), path)
+    found = lookup(_as_data(output), path)
     if found is MISSING or found is None:
         raise CannotTell(f"the answer has nothing at {path}: {excerpt(as_text(output))!r}")
     return split_reasoning(found).answer if isinstance(found, str) else found
+
+
+def _as_data(output: Json) -> Json:
+    """An answer that is JSON, bare or in one Markdown fence, as what it holds."""
+    fenced = _FENCE.fullmatch(output) if isinstance(output, str) and "```" in output else None
+    data = unpacked(fenced[1] if fenced else output)
+    return data if isinstance(data, dict | list) else output
 
 
 def prose(value: Json) -> str:
@@ -27,12 +39,18 @@ def prose(value: Json) -> str:
     return value if isinstance(value, str) else "\n".join(map(as_text, leaves(value)))
 
 
-def final_text(output: Json, grader: Grader) -> str:
-    """The one text that is the answer. Raises CannotTell where several could be."""
-    if grader.output or not isinstance(data := unpacked(output), dict | list):
+def final_text(output: Json, grader: Grader, *, numbers: bool = False) -> str:
+    """The one text that is the answer. Raises CannotTell where several could be.
+
+    A number beside a text is no candidate, unless `numbers` are what is graded.
+    """
+    if grader.output or not isinstance(data := _as_data(output), dict | list):
         return prose(output)
-    values = [it for it in leaves(data) if as_text(it).strip()]
-    candidates = [it for it in values if isinstance(it, str)] or values
+    values = list(leaves(data))
+    if isinstance(data, dict):  # An app that gave no answer may still give its sources.
+        values += ["" for key in _ANSWER_KEYS if data.get(key, "") is None]
+    kinds = (str, int, float) if numbers else str
+    candidates = [it for it in values if isinstance(it, kinds) and type(it) is not bool] or values
     if len(candidates) > 1:
         key = next(iter(data)) if isinstance(data, dict) else 0
         raise CannotTell(
@@ -44,7 +62,7 @@ def final_text(output: Json, grader: Grader) -> str:
 
 def is_about_structure(found: str, output: Json) -> bool:
     """Whether what was found in an answer's JSON is more than a part of one value or key."""
-    if not isinstance(data := unpacked(output), dict | list) or set(found).isdisjoint('"{}[],:'):
+    if not isinstance(data := _as_data(output), dict | list) or set(found).isdisjoint('"{}[],:'):
         return False
     return not any(found in as_text(value) for value in leaves(data))
 
@@ -67,21 +85,16 @@ def _picked(reply: str, grader: Grader) -> Json:
 
 
 def _earlier(case: Case, outcome: Outcome) -> Iterator[Json]:
-    details = outcome.details
-    yield details.get("narration")
-    if turns := [it for it in _mappings(details.get("turns")) if "terminal_reason" in it]:
-        yield from (turn.get("narration") for turn in turns)
-        yield from (turn.get("output") for turn in turns[:-1])
+    yield last_turn(outcome).narration
+    if turns := played_turns(outcome):
+        yield from (turn.narration for turn in turns)
+        yield from (turn.output for turn in turns[:-1])
         return
-    scripted = [(it.get("role"), it.get("content")) for it in _mappings(case.input)]
-    for message in _mappings(details.get("transcript")):
+    scripted = [(it.get("role"), it.get("content")) for it in mappings(case.input)]
+    for message in transcript(outcome):
         role, content = message.get("role"), message.get("content")
         if (role, content) in scripted:
             scripted.remove((role, content))
         elif role in ("assistant", "model", "ai"):
-            blocks = _mappings(content)
+            blocks = mappings(content)
             yield from [block.get("text") for block in blocks] if blocks else [content]
-
-
-def _mappings(value: Json) -> list[dict[str, Json]]:
-    return [it for it in value if isinstance(it, dict)] if isinstance(value, list) else []

@@ -50,8 +50,6 @@ _PATTERN_BYTES = 2**27
 class JsonSchema(ReferenceGrader, tag="json_schema", frozen=True, kw_only=True):
     """The schema is `value` (or `schema`, the same thing), or else the case's."""
 
-    instant = False
-
     schema: Json = None
 
     def __post_init__(self) -> None:

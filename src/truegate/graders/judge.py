@@ -7,11 +7,19 @@ from typing import Annotated
 from msgspec import Meta, structs
 
 from truegate.core import jsontext
-from truegate.core.cells import is_conversation
-from truegate.core.interfaces import Charge, Context, Grade, Positive, Requirements, Workspace
+from truegate.core.interfaces import (
+    Charge,
+    Context,
+    Grade,
+    Positive,
+    Requirements,
+    TrialContext,
+    Workspace,
+)
 from truegate.core.jsontext import as_text
 from truegate.core.records import Case, Outcome, Score
 from truegate.core.secrets import Secrets
+from truegate.core.trace import transcript
 from truegate.graders import evidence_pack
 from truegate.graders.expectation import ExpectingGrader
 from truegate.graders.fence import defused
@@ -87,17 +95,21 @@ class Judge(ExpectingGrader, tag="judge", frozen=True, kw_only=True):
         ends = self.model.finished_reasons
         passing = ("correct", "partial") if self.accept_partial else ("correct",)
 
-        async def grade(case: Case, outcome: Outcome) -> Score:
+        async def grade(trial: TrialContext, outcome: Outcome) -> Score:
             try:
                 # Megabytes of tool results take a while, and other calls are being timed.
-                shown = await asyncio.to_thread(self._exhibits, case, outcome, context.secrets)
+                shown = await asyncio.to_thread(
+                    self._exhibits, trial.case, outcome, context.secrets
+                )
             except ValueError as error:
                 return Score("indeterminate", reason=str(error))
             body = request(shown)
             limit = body.get("max_completion_tokens", body.get("max_tokens"))
             # One after another: the run's concurrency is the most calls that may be in flight.
             votes = [
-                read_vote(await complete(body), shown.untrusted, limit, context.secrets, ends)
+                read_vote(
+                    await complete(trial, body), shown.untrusted, limit, context.secrets, ends
+                )
                 for _ in range(self.votes)
             ]
             return decide(votes, passing, {"evidence_chars": len(shown.evidence)})
@@ -136,8 +148,8 @@ class Judge(ExpectingGrader, tag="judge", frozen=True, kw_only=True):
         """A key that the app let slip is not passed on to the judge's provider."""
         known = self._known(case)
         answer = self._within("answer", as_text(secrets.redact(outcome.output)))
-        conversation, played = known.conversation, outcome.details.get("transcript", [])
-        if is_conversation(played):
+        conversation = known.conversation
+        if played := transcript(outcome):
             asked = played[:-1] if played[-1]["role"] == "assistant" else played
             conversation = self._within("conversation", conversation_text(secrets.redact(asked)))
         calls = outcome.tool_calls if (budget := self.max_evidence_chars) else ()

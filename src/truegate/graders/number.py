@@ -38,7 +38,7 @@ class Number(ReferenceGrader, tag="number", frozen=True, kw_only=True):
 
     def compare(self, outcome: Outcome, reference: Figure) -> Score:
         wanted = excerpt(reference.text, 40)
-        if (found := last_figure(final_text(outcome.output, self))) is None:
+        if (found := last_figure(final_text(outcome.output, self, numbers=True))) is None:
             return Score("fail", reason=f"no number in the answer; expected {wanted}")
         value = float(found.value) if found.value is not None and abs(found.value) < 1e300 else None
         if self._is_near(found, reference):

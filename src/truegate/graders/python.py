@@ -6,8 +6,17 @@ import msgspec
 
 from truegate.core import jsontext
 from truegate.core.errors import CallError
-from truegate.core.interfaces import Context, Grade, Grader, Name, Payable, Requirements, Workspace
-from truegate.core.records import Amount, Case, Outcome, Score
+from truegate.core.interfaces import (
+    Context,
+    Grade,
+    Grader,
+    Name,
+    Payable,
+    Requirements,
+    TrialContext,
+    Workspace,
+)
+from truegate.core.records import Amount, Outcome, Score
 from truegate.usercode.calling import call
 from truegate.usercode.importing import import_function
 from truegate.usercode.pinning import function_needs
@@ -34,11 +43,13 @@ class Python(Grader, tag="python", frozen=True, kw_only=True):
         function = import_function(self.function, context.workspace)
         charge = self._payment.charge()
 
-        async def grade(case: Case, outcome: Outcome) -> Score:
-            async def send() -> Outcome:
-                return Outcome(self._score(await call(function, *copy.deepcopy((case, outcome)))))
+        async def grade(trial: TrialContext, outcome: Outcome) -> Score:
+            async def attempt() -> Outcome:
+                arguments = copy.deepcopy((trial.case, outcome))
+                returned = await call(function, arguments, trial, alone=context.one_at_a_time)
+                return Outcome(self._score(returned))
 
-            result = await context.meter.call(send, charge)
+            result = await trial.run(attempt, charge)
             return Score("indeterminate", reason=result.error) if result.error else result.output
 
         return grade

@@ -1,10 +1,10 @@
 """The base of graders that compare an answer with a reference value, locally."""
 
-from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, ClassVar
 
 from truegate.core.cells import cell_value
-from truegate.core.interfaces import Charge, Context, Grade, Requirements, Workspace
+from truegate.core.interfaces import LocalGrader
 from truegate.core.jsontext import Json
 from truegate.core.records import Case, Outcome, Score
 from truegate.graders.expectation import ExpectingGrader
@@ -12,10 +12,9 @@ from truegate.graders.expectation import ExpectingGrader
 PASS = Score("pass")
 
 
-class ReferenceGrader(ExpectingGrader, frozen=True, kw_only=True):
+class ReferenceGrader(ExpectingGrader, LocalGrader, frozen=True, kw_only=True, dict=True):
     """A grader whose reference is `value`, or what each case has at `field` or as `expected`."""
 
-    instant = True
     # A list or a truth value means something else to it than the text of one.
     reads_cells: ClassVar[bool] = False
 
@@ -31,12 +30,18 @@ class ReferenceGrader(ExpectingGrader, frozen=True, kw_only=True):
     def compare(self, outcome: Outcome, reference: Any) -> Score:
         raise NotImplementedError
 
+    @cached_property
+    def _fixed(self) -> Any:
+        return self.reference(self.value)
+
     def reference_of(self, case: Case) -> Any:
+        if self.value is not None:
+            return self._fixed
         if (value := self.expectation(case)) is None:
             raise ValueError(
                 "the case has no `expected`. Add one, or give the grader a `value` or a `field`."
             )
-        if case.tabular and self.reads_cells and self.value is None:
+        if case.tabular and self.reads_cells:
             match cell_value(value):
                 case [int() | float()]:  # `[1]` is more often a citation than a list.
                     pass
@@ -44,17 +49,7 @@ class ReferenceGrader(ExpectingGrader, frozen=True, kw_only=True):
                     value = typed
         return self.reference(value)
 
-    def plan(self, workspace: Workspace) -> Requirements:
-        def check(case: Case) -> Sequence[Charge]:
-            self.reference_of(case)
-            return ()
+    check = reference_of
 
-        return Requirements(charges=check) if self.value is None else Requirements()
-
-    def open(self, context: Context) -> Grade:
-        fixed = None if self.value is None else self.reference(self.value)
-
-        async def grade(case: Case, outcome: Outcome) -> Score:
-            return self.compare(outcome, self.reference_of(case) if self.value is None else fixed)
-
-        return grade
+    def grade(self, case: Case, outcome: Outcome) -> Score:
+        return self.compare(outcome, self.reference_of(case))

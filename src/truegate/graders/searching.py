@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import structs
 
-from truegate.core.interfaces import Context, Grade, Requirements, Workspace
+from truegate.core.interfaces import Requirements, Workspace
 from truegate.core.jsontext import Json, as_text
 from truegate.core.records import Case, Outcome, Score
 from truegate.core.text import excerpt
@@ -50,12 +50,11 @@ class Search(CaseAware, frozen=True, kw_only=True):
         said = all_said(case, outcome, self, last_only=self.turns == "last")
         return self.seek(said, self.reference_of(case))
 
-    def open(self, context: Context) -> Grade:
-        async def found(case: Case, outcome: Outcome) -> Score:
-            reason = self.violation(case, outcome)
-            return Score("pass", reason=reason) if reason else Score("fail")
-
-        return found if self.negate else super().open(context)
+    def grade(self, case: Case, outcome: Outcome) -> Score:
+        if not self.negate:
+            return self.compare(outcome, self.reference_of(case))
+        reason = self.violation(case, outcome)
+        return Score("pass", reason=reason) if reason else Score("fail")
 
 
 class Contains(Search, tag="contains", frozen=True, kw_only=True):

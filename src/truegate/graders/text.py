@@ -1,13 +1,13 @@
 """Words that an answer must and must not have, patterns, and bounds on its length."""
 
-from collections.abc import Sequence
+from functools import cached_property
 from typing import Literal
 
 from msgspec import structs
 
 from truegate.core.cells import structured
 from truegate.core.errors import CannotTell
-from truegate.core.interfaces import Charge, Context, Grade, Positive, Requirements, Workspace
+from truegate.core.interfaces import LocalGrader, Positive
 from truegate.core.jsontext import Json
 from truegate.core.records import Case, Outcome, Score
 from truegate.graders.answer import all_said, final_text, prose
@@ -22,13 +22,11 @@ from truegate.graders.text_checks import (
 )
 
 
-class Text(ExpectingGrader, tag="text", frozen=True, kw_only=True):
+class Text(ExpectingGrader, LocalGrader, tag="text", frozen=True, kw_only=True, dict=True):
     """Checks written here hold for every case, and `field` or `value` adds to them.
 
     With none of these, the checks are the case's `expected`.
     """
-
-    instant = True
 
     required: Required = ()
     forbidden: tuple[Phrase, ...] = ()
@@ -44,38 +42,27 @@ class Text(ExpectingGrader, tag="text", frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._fixed()
+        _ = self._fixed
 
-    def plan(self, workspace: Workspace) -> Requirements:
-        def check(case: Case) -> Sequence[Charge]:
-            self._checker(self.expectation(case))
-            return ()
+    def check(self, case: Case) -> Checker:
+        return self._fixed or self._checker(self.expectation(case))
 
-        return Requirements() if self._fixed() else Requirements(charges=check)
-
-    def open(self, context: Context) -> Grade:
-        fixed = self._fixed()
-
-        async def grade(case: Case, outcome: Outcome) -> Score:
-            checker = fixed or self._checker(self.expectation(case))
-            said = self._said(case, outcome)
-            if not checker.requires_text:
-                return checker.score(prose(outcome.output), said)
-            if self.negate:  # What it requires is then forbidden, in any reply.
-                scores = [checker.score(text, said) for text in said]
-                return next((it for it in scores if it.status == "pass"), scores[0])
-            try:
-                return checker.score(final_text(outcome.output, self), said)
-            except CannotTell:
-                if reason := checker.violation(said):
-                    return Score("fail", reason=reason)
-                raise
-
-        return grade
+    def grade(self, case: Case, outcome: Outcome) -> Score:
+        checker, said = self.check(case), self._said(case, outcome)
+        if not checker.requires_text:
+            return checker.score(prose(outcome.output), said)
+        if self.negate:  # What it requires is then forbidden, in any reply.
+            scores = [checker.score(text, said) for text in said]
+            return next((it for it in scores if it.status == "pass"), scores[0])
+        try:
+            return checker.score(final_text(outcome.output, self), said)
+        except CannotTell:
+            if reason := checker.violation(said):
+                return Score("fail", reason=reason)
+            raise
 
     def violation(self, case: Case, outcome: Outcome) -> str | None:
-        checker = self._fixed() or self._checker(self.expectation(case))
-        return None if self.negate else checker.violation(self._said(case, outcome))
+        return None if self.negate else self.check(case).violation(self._said(case, outcome))
 
     def _said(self, case: Case, outcome: Outcome) -> list[str]:
         return all_said(case, outcome, self, last_only=self.turns == "last")
@@ -83,6 +70,7 @@ class Text(ExpectingGrader, tag="text", frozen=True, kw_only=True):
     def _own(self) -> TextChecks:
         return TextChecks(**{name: getattr(self, name) for name in TextChecks.__struct_fields__})
 
+    @cached_property
     def _fixed(self) -> Checker | None:
         """The checker, if it is the same for every case."""
         if self.value is not None:

@@ -29,7 +29,7 @@ def service_of(outcome: Outcome) -> str:
             "this target reports no tool calls, so none can be checked. Return a truegate.Outcome "
             "with `tool_calls`, or tell a recorded target or a dialect where they are"
         )
-    return service if isinstance(service := outcome.details.get("tool_service"), str) else ""
+    return outcome.tool_service
 
 
 def is_tool(name: str, wanted: str, within: str = "") -> bool:

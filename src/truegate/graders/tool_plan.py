@@ -4,7 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import structs
 
-from truegate.core.interfaces import Charge, Context, Grade, Name, Requirements, Workspace
+from truegate.core.interfaces import (
+    LocalGrader,
+    Name,
+)
 from truegate.core.jsontext import Json, as_text
 from truegate.core.plan import Share
 from truegate.core.records import Case, Outcome, Score, ToolCall
@@ -59,10 +62,8 @@ class Route(Settings, frozen=True, kw_only=True):
             )
 
 
-class ToolPlan(ExpectingGrader, tag="tool_plan", frozen=True, kw_only=True):
+class ToolPlan(ExpectingGrader, LocalGrader, tag="tool_plan", frozen=True, kw_only=True):
     """The settings are the plan of every case. A case's own plan replaces them key by key."""
-
-    instant = True
 
     required: Names = ()
     any_of: tuple[Name | Names, ...] = ()
@@ -96,18 +97,11 @@ class ToolPlan(ExpectingGrader, tag="tool_plan", frozen=True, kw_only=True):
             return True
         return isinstance(own, str) and own.lstrip().startswith("{")
 
-    def plan(self, workspace: Workspace) -> Requirements:
-        def check(case: Case) -> Sequence[Charge]:
-            self.route(case)
-            return ()
+    def check(self, case: Case) -> Route:
+        return self.route(case)
 
-        return Requirements(charges=check)
-
-    def open(self, context: Context) -> Grade:
-        async def grade(case: Case, outcome: Outcome) -> Score:
-            return _score(self.route(case), outcome.tool_calls, service_of(outcome))
-
-        return grade
+    def grade(self, case: Case, outcome: Outcome) -> Score:
+        return _score(self.route(case), outcome.tool_calls, service_of(outcome))
 
 
 def _score(route: Route, calls: Sequence[ToolCall], service: str) -> Score:

@@ -6,7 +6,13 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from truegate.core.errors import suggest
-from truegate.core.interfaces import Charge, Context, Grade, Name, Requirements, Workspace
+from truegate.core.interfaces import (
+    Charge,
+    LocalGrader,
+    Name,
+    Requirements,
+    Workspace,
+)
 from truegate.core.jsontext import MISSING, Json, as_text
 from truegate.core.records import Case, Outcome, Score, ToolCall
 from truegate.core.text import excerpt, some_of
@@ -31,10 +37,8 @@ class Wanted(NamedTuple):
     arguments: Json = MISSING
 
 
-class Tools(ExpectingGrader, tag="tools", frozen=True, kw_only=True):
+class Tools(ExpectingGrader, LocalGrader, tag="tools", frozen=True, kw_only=True):
     """Failed calls are left out of the comparison, but count as uses of a forbidden tool."""
-
-    instant = True
 
     order: Literal["exact", "in_order", "any_order"] = "exact"
     arguments: Literal["exact", "subset", "ignore"] = "exact"
@@ -109,11 +113,8 @@ class Tools(ExpectingGrader, tag="tools", frozen=True, kw_only=True):
 
         return Requirements(charges=check, conclude=conclude)
 
-    def open(self, context: Context) -> Grade:
-        async def grade(case: Case, outcome: Outcome) -> Score:
-            return _Comparison(self, self.wanted(case), outcome).score()
-
-        return grade
+    def grade(self, case: Case, outcome: Outcome) -> Score:
+        return _Comparison(self, self.wanted(case), outcome).score()
 
     def violation(self, case: Case, outcome: Outcome) -> str | None:
         return None if self.negate else next(_Comparison(self, None, outcome).forbidden(), None)

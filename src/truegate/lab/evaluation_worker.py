@@ -122,7 +122,7 @@ def _unfinished(reports: list[Report]) -> str | None:
 def _in_the_lab(refusal: Refused, entry: EvaluationRecord, store: Store) -> Refused:
     """The engine's remedy for a cap is a flag."""
     account = store.account(entry.account)
-    if not (account and "--max-calls" in str(refusal)):
+    if not (account and refusal.code == "cap_on_calls"):
         return refusal
     return Refused(
         f"Interruptions have used up its allowance: {account['calls']:,} of the "

@@ -24,7 +24,6 @@ from truegate.lab.applications import Application, Applications
 from truegate.lab.policies import Policies, Revision
 from truegate.lab.settings import LabSettings
 from truegate.lab.values import Page, check_page, log, random_id
-from truegate.policy.caller import NoLedger
 from truegate.policy.deciding import Decision
 from truegate.policy.evaluating import evaluate_policy_async
 from truegate.policy.scoring import Action
@@ -83,7 +82,7 @@ class Gateway:
 
     async def __aenter__(self) -> None:
         if url := self._settings.webhook:
-            context = Context(Workspace(Path()), NoLedger(), Secrets(os.environ), self._stack, {})
+            context = Context(Workspace(Path()), Secrets(os.environ), self._stack, {})
             self._webhook = Endpoint(url, {}, 0, context)
 
     async def __aexit__(self, *exception: object) -> None:

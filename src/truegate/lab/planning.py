@@ -1,21 +1,23 @@
 """An evaluation as the engine sees it: a run for each revision, under one consent and one cap."""
 
+from collections.abc import Iterator, Sequence
+
 from msgspec import structs
 
 from truegate.core.errors import Refused
 from truegate.core.interfaces import Requirements, Workspace
-from truegate.core.plan import DatasetPin, Plan
+from truegate.core.plan import Plan
 from truegate.core.settings import Origin
-from truegate.engine.plan import pinning
-from truegate.engine.plan.dataset import attempt_caps
+from truegate.datasets.cases import Placed
+from truegate.engine.plan.builder import add_run
+from truegate.engine.plan.dataset import DatasetSource
 from truegate.engine.plan.estimator import Estimator
-from truegate.engine.plan.group import PlannedRun, RunGroup
+from truegate.engine.plan.group import RunGroup
 from truegate.engine.plan.resume import has_work, next_attempt
-from truegate.engine.plan.spool import TrialSpool
+from truegate.engine.suite.cases import SuiteCases
 from truegate.engine.suite.hashing import Hashing
 from truegate.engine.suite.loading import LoadedSuite, SuiteSettings
-from truegate.engine.suite.options import ResumeOptions
-from truegate.engine.suite.resume_info import ResumeInfo
+from truegate.engine.suite.options import ResumeOptions, RunOptions
 from truegate.graders.label import Label
 from truegate.lab.datasets import Datasets
 from truegate.lab.evaluation_store import EvaluationRecord, Subject
@@ -55,16 +57,16 @@ class Planner:
             max_calls=entry.consented_calls,
             retry_errors=entry.retry_errors,
         )
-        group = RunGroup(options=options, retry_errors=entry.retry_errors)
-        with group.planning(store):
+        with RunGroup(options, "evaluation", entry.account, store=store).planning() as group:
             for subject in entry.policies:
                 suite = self._suite(entry, subject, store)
                 if not (run := store.find(subject.run_id)):
-                    group.runs.append(self._first_attempt(entry, subject, suite, group))
+                    source = _Evaluation(suite, group, self._datasets, entry)
+                    add_run(group, source, run_id=subject.run_id)
                 elif has_work(run, options):
                     if hold:
                         group.resources.enter_context(holding(store, run.id))
-                    group.runs.append(next_attempt(store, run, suite, run.plan.dataset, options))
+                    group.add(next_attempt(store, run, suite, run.plan.dataset, options))
         return group
 
     def _suite(self, entry: EvaluationRecord, subject: Subject, store: Store) -> LoadedSuite:
@@ -91,41 +93,43 @@ class Planner:
         )
         return LoadedSuite(settings, Origin("evaluation"), Workspace(store.database.folder), None)
 
-    def _first_attempt(
-        self, entry: EvaluationRecord, subject: Subject, suite: LoadedSuite, group: RunGroup
-    ) -> PlannedRun:
-        estimator = Estimator(suite)
-        trials = TrialSpool(
-            estimator, Hashing(hiding=self._datasets.master.digest), confidential=True
+
+class _EncryptedCases(SuiteCases):
+    """A dataset of the lab. Its hashes are under the lab's own key."""
+
+    confidential = True
+
+    def __init__(self, suite: LoadedSuite, datasets: Datasets, dataset_id: str) -> None:
+        super().__init__(suite)
+        self.input_key = None
+        self._datasets = datasets
+        self._dataset_id = dataset_id
+
+    def read(self) -> Iterator[Placed]:
+        for self.count, case in enumerate(self._datasets.every_case(self._dataset_id), 1):  # noqa: B020
+            yield Placed(f"case {self.count}", case)
+
+    def hashing(self, paths: Sequence[str]) -> Hashing:
+        return Hashing(hiding=self._datasets.master.digest)
+
+
+class _Evaluation(DatasetSource):
+    kind = "evaluation"
+
+    def __init__(
+        self, suite: LoadedSuite, group: RunGroup, datasets: Datasets, entry: EvaluationRecord
+    ) -> None:
+        super().__init__(
+            suite, RunOptions(), group, _EncryptedCases(suite, datasets, entry.dataset_id)
         )
-        group.resources.callback(trials.close)
-        for number, case in enumerate(self._datasets.every_case(entry.dataset_id), 1):
-            trials.add(f"case {number}", case, 1, new_case=True)
-        selection = trials.selection("all", 1, None)
-        plan = Plan(
-            suite=suite.settings.name,
-            dataset=DatasetPin(
-                path=f"{entry.dataset} version {entry.dataset_version}",
-                digest=selection.digest,
-                cases=selection.cases,
-                fields={},
-            ),
-            selection=selection,
-            target=pinning.describe_target(suite, estimator) | {"application": entry.application},
-            graders=pinning.describe_graders(suite, estimator),
-            gate=entry.gate,
-            caps=attempt_caps(suite, estimator, entry.consented_calls, None, None),
+        self._entry = entry
+
+    def amended(self, plan: Plan, estimator: Estimator) -> Plan:
+        entry, name = self._entry, f"{self._entry.dataset} version {self._entry.dataset_version}"
+        return structs.replace(
+            plan,
+            dataset=structs.replace(plan.dataset, path=name, digest=plan.selection.digest),
+            target=plan.target | {"application": entry.application},
             # The folder that the lab was started in says nothing of what is evaluated.
-            provenance=structs.replace(pinning.provenance(suite, estimator, None), commit=None),
-            labels=[],
-            joint_account=entry.account,
-        )
-        launch = ResumeInfo.of(suite, ())
-        return PlannedRun(
-            run_id=subject.run_id,
-            suite=suite,
-            estimator=estimator,
-            plan=plan,
-            launch=launch,
-            work=trials,
+            provenance=structs.replace(plan.provenance, commit=None),
         )

@@ -9,11 +9,11 @@ from truegate.matching.folding import UNSPACED, plain_typography
 
 _SCALES = {
     2: "hundred|百",
-    3: "thousand|tausend|тысяч\\w*|тыс|千|천",
+    3: "thousand|tausend|mil|हज़ार|हजार|тысяч\\w*|тыс|千|천",
     4: "万|萬|만",
-    5: "lakhs?",
+    5: "lakhs?|लाख",
     6: "millions?|million(?:en|i|e)|mill[oó]n(?:es)?|milh(?:ão|ões)|mio|mn|млн|миллион\\w*|百万",
-    7: "crores?|千万",
+    7: "crores?|करोड़|千万",
     8: "億|亿|억",
     9: "billions?|milliard\\w*|bilh(?:ão|ões)|mrd|bn|млрд|миллиард\\w*",
     12: "trillions?|трлн|兆|万亿|조",
@@ -22,7 +22,7 @@ _SCALES = {
 _SUFFIXES = {"k": 3, "K": 3, "M": 6, "B": 9}
 _LETTER = rf"[^\W\d{UNSPACED}\uac00-\ud7a3]"
 _SCALE = "|".join(reversed(_SCALES.values()))  # 百万 before 百.
-_GROUPED = r"\d{1,3}(?:(?: \d{3}){1,99}(?![\d:/]|,\d{3}))"
+_GROUPED = r"\d{1,3}(?:(?:\ \d{3}){1,99}(?![\d:/]|,\d{3}))"
 _DIGITS = rf"(?:{_GROUPED}|\d++)(?:[.,:'_]\d++)*+"
 # What joins the parts of a time, a date, a height or a power.
 _JOINER = (
@@ -36,7 +36,7 @@ _FIGURE = rf"""
     | {_LETTER}++ (?: \^-? | \.(?=\d+\.) )? \d (?: {_LETTER} | \d | \.\d )*+ | {_LETTER}++
     | (?P<sign> (?<!{_LETTER}) (?<![\d)%-]) - [$\u20ac\u00a3\u00a5\u20b9]? | [负負] )?
       (?P<body> \u221a? (?:{_DIGITS} | (?<![\w.]) \.\d++) (?: (?:{_JOINER}) {_DIGITS} )*+ \u03c0? )
-      (?: (?P<suffix> [kKMB] ) (?!{_LETTER}|\d) | \s? (?P<scale> (?i:{_SCALE}) ) (?!{_LETTER}) )?
+      (?: (?P<suffix> [kKMB] ) (?!{_LETTER}|\d) | \s? (?P<scale> (?i:{_SCALE}) ) (?!-?{_LETTER}) )?
       (?P<half> \s? (?i: [ap]\.?m\b ) )?
 """
 _DECIMAL = re.compile(
@@ -58,7 +58,11 @@ _REWRITES = [
         r"\{,\}|\u066c": ",",
         "\u066b": ".",
         r"\\[,!]": "",
-        r"\\\$": "$",
+        r"\\\$|\b(?:US|CA|AU|NZ|HK|[ACRS])\$": "$",
+        r"(?<![^\W_])_{1,2}(?=[-$\d])|(?<=\d)_{1,2}(?![^\W_])": " ",
+        r"(\d+)\u5206[\u306e\u4e4b](\d+)": r"\2/\1",
+        r"(?<=\d)\u00b7(?=\d)(?!10[\^*])": ".",
+        r"\\[dt]?frac\s?(\d)(\d)": r" \1/\2",
         r"\\[dt]?frac\s?\{(-?)([\d.,]+)\}\{([\d.,]+)\}": r" \1\2/\3",
         r"\\[dt]?frac\s?\{([^{}]{1,40})\}\{([^{}]{1,40})\}": r"\1/\2",
         r"(?<=\d) +(?= \d+/)|(?<=-) (?=\d+/)": "",
@@ -94,8 +98,13 @@ class Figure(NamedTuple):
 def last_figure(text: str) -> Figure | None:
     """The number in the last `\\boxed{}`, or else the last one that is no citation."""
     if boxes := _BOX.findall(text):
-        return _last(boxes[-1])
+        return _last(re.sub(r"^\s*-\s+|(?<=\d), ?(?=\d(?!\d\d))", _in_a_box, boxes[-1]))
     return _last(_CITATION.sub(" ", _SOURCE_LINE.sub("", text))) or _last(text)
+
+
+def _in_a_box(found: re.Match[str]) -> str:
+    """There a dash is a sign, and a list of numbers is one answer that equals no number."""
+    return "-" if "-" in found[0] else ":"
 
 
 def _last(text: str) -> Figure | None:

@@ -1,9 +1,13 @@
 """Finding a phrase in a text: strictly where it is required, and broadly where it is forbidden."""
 
+import html
+import re
 from functools import lru_cache
 
 from truegate.matching.folding import fold_case, readings, respelt
 from truegate.matching.words import expression, tokens
+
+_MARKDOWN_ESCAPE = re.compile(r"\\([-_*#.!\[\]()$])")
 
 
 def check_phrase(phrase: str) -> None:
@@ -34,7 +38,12 @@ def has_words(text: str, phrase: str, *, ignore_case: bool) -> bool:
     if is_plainly_in(text, phrase):
         return True
     wanted, spaced = _spaced_pair(text, phrase, ignore_case, whole_numbers=True)
-    return wanted in spaced or wanted in expression("no cents").sub("", spaced)
+    return wanted in spaced or _bare_numbers(wanted) in _bare_numbers(spaced)
+
+
+def _bare_numbers(spaced: str) -> str:
+    """With 1,000.00 as 1000."""
+    return str(expression("no cents").sub("", spaced))
 
 
 def says_words(text: str, phrase: str, *, ignore_case: bool) -> bool:
@@ -43,10 +52,13 @@ def says_words(text: str, phrase: str, *, ignore_case: bool) -> bool:
         return phrase in text
     pairs = (
         _spaced_pair(reading, spelling, ignore_case, whole_numbers=False)
-        for reading in readings(text)
+        for reading in _as_rendered(text)
         for spelling in {phrase, respelt(phrase)}
     )
-    return any(wanted in spaced for wanted, spaced in pairs)
+    return any(
+        wanted in spaced or _bare_numbers(wanted) in _bare_numbers(spaced)
+        for wanted, spaced in pairs
+    )
 
 
 def says(text: str, phrase: str, *, ignore_case: bool) -> bool:
@@ -60,9 +72,15 @@ def says(text: str, phrase: str, *, ignore_case: bool) -> bool:
         return fold_case(it) if ignore_case else it
 
     wanted = plain(phrase if literal else phrase.rstrip("\n"))
-    if any(wanted in plain(it if literal else f" {it} ") for it in readings(text)):
+    if any(wanted in plain(it if literal else f" {it} ") for it in _as_rendered(text)):
         return True
     return not literal and says_words(text, phrase, ignore_case=ignore_case)
+
+
+def _as_rendered(text: str) -> list[str]:
+    """Its readings, and those of what Markdown or HTML would show of it."""
+    shown = html.unescape(_MARKDOWN_ESCAPE.sub(r"\1", text))
+    return readings(text) + (readings(shown) if shown != text else [])
 
 
 def _spaced_pair(text: str, phrase: str, ignore_case: bool, whole_numbers: bool) -> tuple[str, str]:

@@ -6,7 +6,6 @@ import atexit
 import os
 import threading
 import time
-from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -16,7 +15,7 @@ from msgspec import structs
 
 from truegate.core import jsontext
 from truegate.core.errors import CallError, Refused
-from truegate.core.interfaces import Charge, Context, Workspace
+from truegate.core.interfaces import Context, Workspace
 from truegate.core.records import Outcome
 from truegate.core.secrets import Secrets
 from truegate.policy.connection import Connection
@@ -24,20 +23,6 @@ from truegate.policy.policy import Policy
 from truegate.providers.chat import Body
 
 _CLOSING_SECONDS = 5
-
-
-class NoLedger:
-    """The Meter where there is no run: one attempt, timed, whose every failure is an Outcome."""
-
-    async def call(self, send: Callable[[], Awaitable[Outcome]], charge: Charge | None) -> Outcome:
-        started = time.perf_counter()
-        try:
-            outcome = await send()
-        except (CallError, Refused) as failure:
-            outcome = Outcome(error=str(failure))
-        except Exception as error:
-            outcome = Outcome(error=type(error).__name__)  # Its message might quote the input.
-        return structs.replace(outcome, latency_ms=(time.perf_counter() - started) * 1000)
 
 
 class Caller:
@@ -66,19 +51,27 @@ class Caller:
         return caller
 
     def ask(self, policy: Policy, request: Body) -> Future[Outcome]:
-        meter, body = NoLedger(), jsontext.encode(request)
+        return asyncio.run_coroutine_threadsafe(self._ask(policy, request), self._loop)
 
-        def send() -> Awaitable[Outcome]:
-            # The environment is read for each call, so that a rotated key takes effect.
-            secrets = Secrets(os.environ)
-            context = Context(Workspace(Path()), meter, secrets, self._stack, self._shared)
-            assert policy.provider
-            try:
-                return Connection(policy.provider, policy.questions(), context).send(body)
-            except ValueError as error:
-                raise Refused(str(error)) from None
+    async def _ask(self, policy: Policy, request: Body) -> Outcome:
+        """One attempt, timed, whose every failure is an Outcome."""
+        started = time.perf_counter()
+        try:
+            outcome = await self._connection(policy).send(jsontext.encode(request))
+        except (CallError, Refused) as failure:
+            outcome = Outcome(error=str(failure))
+        except Exception as error:
+            outcome = Outcome(error=type(error).__name__)  # Its message might quote the input.
+        return structs.replace(outcome, latency_ms=(time.perf_counter() - started) * 1000)
 
-        return asyncio.run_coroutine_threadsafe(meter.call(send, None), self._loop)
+    def _connection(self, policy: Policy) -> Connection:
+        """The environment is read for each call, so that a rotated key takes effect."""
+        assert policy.provider
+        context = Context(Workspace(Path()), Secrets(os.environ), self._stack, self._shared)
+        try:
+            return Connection(policy.provider, policy.questions(), context)
+        except ValueError as error:
+            raise Refused(str(error)) from None
 
     def _serve(self) -> None:
         self._loop.run_forever()

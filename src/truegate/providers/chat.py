@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, ClassVar
 from msgspec import field
 
 from truegate.core import jsontext
-from truegate.core.interfaces import Charge, Context, Name, Positive, Requirements, Target
+from truegate.core.interfaces import (
+    Charge,
+    Context,
+    ModelRequest,
+    Name,
+    Positive,
+    Requirements,
+    Target,
+    TrialContext,
+)
 from truegate.core.jsontext import Json
 from truegate.core.plan import ModelPin
 from truegate.core.records import Amount, Outcome, Usage
@@ -18,10 +27,9 @@ from truegate.providers.reply import Reply
 if TYPE_CHECKING:
     from aiohttp import ClientResponse
 
-    from truegate.providers.http import Endpoint
 
 Body = dict[str, Json]
-Complete = Callable[[Body], Awaitable[Outcome]]
+Complete = Callable[[TrialContext, Body], Awaitable[Outcome]]
 
 
 class ChatModel(Target, frozen=True, kw_only=True):
@@ -107,16 +115,15 @@ class ChatModel(Target, frozen=True, kw_only=True):
 
     def connect(self, context: Context) -> Complete:
         """Read the key, and return the function that makes one metered request."""
-        from truegate.providers.http import Endpoint, resolve_url
+        from truegate.providers.http import Endpoint, Posting, resolve_url
         from truegate.providers.keys import api_key
+        from truegate.providers.streaming import Streamer
 
         url, secrets = resolve_url(self.url, context.secrets), context.secrets
         key = api_key(url, self.vendor_url, self.key_name, self.api_key_env, secrets, self.model)
         headers = self.auth_headers(key.value) | self.headers
         endpoint = Endpoint(self.url, headers, self.max_reply_bytes, context)
         endpoint.advice_on_denial = key.withheld
-        if self.stream:
-            return self._streaming(endpoint, context)
         charge = self.charger()
 
         async def read(response: "ClientResponse") -> Outcome:
@@ -129,21 +136,13 @@ class ChatModel(Target, frozen=True, kw_only=True):
                     response.status, problem, jsontext.encode(reply)
                 ) from None
 
-        def complete(body: Body) -> Awaitable[Outcome]:
+        whole, streamer = Posting(endpoint, read), Streamer(endpoint, self.stream_reader)
+
+        def complete(trial: TrialContext, body: Body) -> Awaitable[Outcome]:
             data = jsontext.encode(body)
-            return context.meter.call(lambda: endpoint.post(data, read), charge(body, len(data)))
-
-        return complete
-
-    def _streaming(self, endpoint: "Endpoint", context: Context) -> Complete:
-        from truegate.providers.streaming import Streamer
-
-        streamer = Streamer(endpoint, self.stream_reader, self.max_reply_bytes, context.meter)
-        charge = self.charger()
-
-        def complete(body: Body) -> Awaitable[Outcome]:
-            data = jsontext.encode(body)
-            return streamer.call(data, charge(body, len(data)))
+            if self.stream:
+                return streamer.call(trial, data, charge(body, len(data)))
+            return trial.send(ModelRequest(whole, data, charge(body, len(data))))
 
         return complete
 

@@ -49,13 +49,11 @@ async def play(turns: Sequence[Messages], ask: Callable[[Messages], Awaitable[Ou
         return await ask(turns[0])
     history: Messages = []
     outcomes: list[Outcome] = []
-    service: dict[str, Json] = {}
     for turn in turns:
         history += turn
         outcomes.append(last := await ask(list(history)))
         if last.output:  # Model APIs reject an empty message.
             history.append({"role": "assistant", "content": last.output})
-        service |= {key: it for key, it in last.details.items() if key == "tool_service"}
         if last.error is not None:
             break
     return structs.replace(
@@ -65,9 +63,8 @@ async def play(turns: Sequence[Messages], ask: Callable[[Messages], Awaitable[Ou
         cost_usd=_total_cost(outcomes),
         latency_ms=round(sum(it.latency_ms for it in outcomes), 3),
         error=last.error and f"turn {len(outcomes)} of {len(turns)}: {last.error}",
-        details=service
-        | last.details
-        | {"transcript": history, "turns": [_summary(it) for it in outcomes]},
+        tool_service=max(it.tool_service for it in outcomes),
+        details=last.details | {"transcript": history, "turns": [_summary(it) for it in outcomes]},
     )
 
 

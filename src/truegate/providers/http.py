@@ -4,10 +4,10 @@ import base64
 import re
 import time
 import zlib
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
 import aiohttp
@@ -18,6 +18,7 @@ from truegate.core import jsontext
 from truegate.core.errors import CallError
 from truegate.core.interfaces import Context
 from truegate.core.jsontext import Json, well_formed
+from truegate.core.records import Outcome
 from truegate.core.secrets import REFERENCE, Secrets, masked, names_a_secret
 from truegate.core.text import excerpt
 from truegate.providers.proxies import proxy_for
@@ -94,8 +95,8 @@ class Endpoint:
         body = await self.read(response)
         try:
             return jsontext.decode(body)
-        except ValueError:
-            raise self.unreadable(response.status, "is not JSON", body) from None
+        except ValueError as error:
+            raise self.unreadable(response.status, not_json(error), body) from None
 
     def unreadable(self, status: int, problem: str, body: bytes) -> CallError:
         return CallError(f"HTTP {status}, but the reply {problem}: {self.quote(body)}", "reply")
@@ -126,6 +127,17 @@ class Endpoint:
         )
 
 
+class Posting(NamedTuple):
+    """The Route of an endpoint whose reply is read whole."""
+
+    endpoint: Endpoint
+    read: Callable[[aiohttp.ClientResponse], Awaitable[Outcome]]
+    decompress: bool = True
+
+    def send(self, body: bytes) -> Coroutine[Any, Any, Outcome]:
+        return self.endpoint.post(body, self.read, decompress=self.decompress)
+
+
 async def _read_up_to(response: aiohttp.ClientResponse, limit: int) -> bytes:
     if response.content.is_eof():  # A short reply has come whole, with its headers.
         return response.content.read_nowait()
@@ -134,6 +146,11 @@ async def _read_up_to(response: aiohttp.ClientResponse, limit: int) -> bytes:
         chunks.append(await response.content.readany())
         size += len(chunks[-1])
     return b"".join(chunks)
+
+
+def not_json(error: ValueError) -> str:
+    """Why a reply could not be decoded, to complete "the reply ..."."""
+    return f"is {error}" if isinstance(error, jsontext.TooDeep) else "is not JSON"
 
 
 def _retry_after(header: str) -> float | None:

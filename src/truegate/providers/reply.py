@@ -160,7 +160,6 @@ class Reply:
         if not output.strip():
             narration, output = "", narration + output
         aside = {"reasoning": "".join(self.reasoning), "narration": narration}
-        aside["tool_service"] = self.tool_service if self._calls else ""
         return Outcome(
             well_formed(output),
             tool_calls=[it.record(self.client_runs_tools and self.ended) for it in self._calls],
@@ -170,4 +169,5 @@ class Reply:
             model=plain(text_or_none(self.model)),
             details={key: well_formed(text) for key, text in aside.items() if text},
             reports_calls=self.reports_calls,
+            tool_service=self.tool_service,
         )

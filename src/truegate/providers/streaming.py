@@ -4,12 +4,13 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
 
 from truegate.core.errors import CallError
-from truegate.core.interfaces import Charge, Meter
+from truegate.core.interfaces import Charge, ModelRequest, TrialContext
 from truegate.core.records import Outcome
 from truegate.core.text import counted
 from truegate.providers.http import Endpoint
@@ -30,22 +31,11 @@ class Streamer(Struct, frozen=True):
 
     endpoint: Endpoint
     dialect: Callable[[], Reply]
-    max_reply_bytes: int
-    meter: Meter
     prepare: Callable[[], None] | None = None
 
-    async def call(self, body: bytes, charge: Charge | None) -> Outcome:
-        reading = None
-
-        async def send() -> Outcome:
-            nonlocal reading
-            if self.prepare:
-                self.prepare()
-            reading = Reading(self.endpoint, self.dialect(), self.max_reply_bytes)
-            return await self.endpoint.post(body, reading.read)
-
-        metered = await self.meter.call(send, charge)
-        if metered.error is None or not reading or not reading.events:
+    async def call(self, trial: TrialContext, body: bytes, charge: Charge | None) -> Outcome:
+        metered = await trial.send(ModelRequest(route := _Stream(self), body, charge))
+        if metered.error is None or not (reading := route.reading) or not reading.events:
             return metered
         # What did arrive is added only now, so that the meter never prices a partial count.
         return structs.replace(
@@ -55,6 +45,21 @@ class Streamer(Struct, frozen=True):
             latency_ms=metered.latency_ms,
             cost_usd=None,
         )
+
+
+@dataclass
+class _Stream:
+    """The Route of one request. It keeps what its last attempt read."""
+
+    streamer: Streamer
+    reading: "Reading | None" = None
+
+    async def send(self, body: bytes) -> Outcome:
+        endpoint = self.streamer.endpoint
+        if self.streamer.prepare:
+            self.streamer.prepare()
+        self.reading = Reading(endpoint, self.streamer.dialect(), endpoint.max_reply_bytes)
+        return await endpoint.post(body, self.reading.read)
 
 
 class Reading:

@@ -4,6 +4,7 @@ from rich.console import Console
 
 from truegate.core.report import Report
 from truegate.core.text import counted, excerpt
+from truegate.core.trace import previous_status
 from truegate.render.terminal import STATUS_STYLES, Cell, print_columns, text
 from truegate.render.transcript import row_name
 
@@ -16,9 +17,7 @@ def print_flips(out: Console, report: Report, *, whole: bool = False) -> None:
     repeated = report.plan.selection.repeated
     flips: list[tuple[Cell, ...]] = []
     for row in report.rows:
-        # A row that the regrade never reached has no earlier status with it.
-        before = row.details.get("previous", {}).get("status", row.status)
-        if before != row.status:
+        if (before := previous_status(row)) != row.status:
             name = row_name(row, repeated, 60)
             statuses = (text(it, STATUS_STYLES.get(it, "")) for it in (before, row.status))
             flips.append((name, *statuses, excerpt(row.problem, 100)))

@@ -23,6 +23,7 @@ FORMATS = (".json", *_RENDERERS)
 # GitHub drops the whole of a step's summary that is larger.
 _MOST_SUMMARY_BYTES = 2**20
 _LEAST_SUMMARY_ROOM = 2000
+_STILL_STORED = "The store still has the result: truegate show RUN --output FILE"
 
 
 def _json(report: Report) -> Iterator[bytes]:
@@ -82,12 +83,21 @@ def _holds_records(path: Path) -> bool:
 
 
 @contextmanager
+def after_spending() -> Iterator[None]:
+    """Around writing a run's outputs. A refusal would say that nothing was spent."""
+    try:
+        yield
+    except Refused as refusal:
+        raise TruegateError(f"{refusal.problem} {_STILL_STORED}") from None
+
+
+@contextmanager
 def _writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise TruegateError(
-            f"{shown(path)}: cannot write it: {error.strerror}. The store still has the result."
+            f"{shown(path)}: cannot write it: {error.strerror}. {_STILL_STORED}"
         ) from None
 
 

@@ -26,6 +26,13 @@ def print_runs(out: Console, store: Store, runs: Iterable[StoredRun]) -> None:
 
 
 def _run(store: Store, run: StoredRun) -> Sequence[Cell]:
+    try:
+        return _cells(store, run)
+    except Refused:
+        return run.id, "", text("damaged", "red"), "", "", "", ""
+
+
+def _cells(store: Store, run: StoredRun) -> Sequence[Cell]:
     head, account, planned = run.head, store.account(run_account(run.id)), run.plan.selection.rows
     killed = run.status == "running" and not store.is_live(run.id)
     return (

@@ -23,7 +23,10 @@ def print_release_plan(out: Console, plan: ReleasePlan) -> None:
     rows: list[Sequence[Cell]] = []
     for name in plan.file.lanes:
         if not (planned := plan.runs.get(name)):
-            rows.append((name, "0", "0", text(plan.absent[name].reasons[0].message, "red")))
+            absent = plan.state.absent.get(name)
+            rows.append(
+                (name, "0", "0", text(absent.reasons[0].message, "red") if absent else "finished")
+            )
             continue
         marks = ["simulated" if it == "recorded" else it for it in planned.plan.labels]
         marks += ["not metered"] * (not planned.plan.is_metered)

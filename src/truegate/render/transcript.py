@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 from truegate.core.jsontext import Json, as_text
 from truegate.core.records import Row, Score, ToolCall
 from truegate.core.text import counted, excerpt
+from truegate.core.trace import played_turns
 from truegate.render import facts
 
 # Each passage of a transcript can count on about so many characters.
@@ -124,13 +125,10 @@ def _played(row: Row, calls: Iterator[Passage]) -> Iterator[Passage]:
     messages = _messages(row.details.get("transcript"))
     if messages and (messages[-1].kind, messages[-1].text) == ("assistant", row.output):
         messages.pop()
-    found = row.details.get("turns")
-    turns = found[:-1] if isinstance(found, list) else []
+    turns = played_turns(row)[:-1]
     for message in messages:
-        match turns[0] if turns and message.kind == "assistant" else None:
-            case {"output": message.text, "tools": list(names)}:
-                yield from islice(calls, len(names))
-                del turns[0]
+        if turns and message.kind == "assistant" and turns[0].output == message.text:
+            yield from islice(calls, turns.pop(0).calls)
         yield message
 
 

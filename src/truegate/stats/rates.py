@@ -1,7 +1,7 @@
 """Intervals for rates, and the chance that several trials of a case all pass."""
 
 from collections.abc import Mapping, Sequence
-from math import ceil, comb, sqrt
+from math import ceil, sqrt
 
 Z95 = 1.959963984540054
 
@@ -45,18 +45,21 @@ def effective_trials(clusters: Clusters) -> float:
     return min(max(effective, cases), trials)
 
 
-def pass_hat_k(clusters: Clusters, k: int) -> float:
-    """The mean over cases of the chance that k of its trials, drawn at random, all pass."""
-    chances = (
-        comb(passes, k) / comb(size, k) * count for (passes, size), count in clusters.items()
-    )
-    return sum(chances) / sum(clusters.values())
+def pass_hat_k(clusters: Clusters, most: int) -> list[float]:
+    """For each k up to `most`, the mean chance that k random trials of a case all pass."""
+    totals, cases = [0.0] * most, sum(clusters.values())
+    for (passes, size), count in clusters.items():
+        ways = draws = 1
+        for k in range(min(passes, most)):  # C(passes, k + 1) and C(size, k + 1).
+            ways, draws = ways * (passes - k) // (k + 1), draws * (size - k) // (k + 1)
+            totals[k] += ways / draws * count
+    return [total / cases for total in totals]
 
 
-def pass_at_k(clusters: Clusters, k: int) -> float:
-    """The mean over cases of the chance that any of k of its trials, drawn at random, passes."""
+def pass_at_k(clusters: Clusters, most: int) -> list[float]:
+    """The same for any of them passing."""
     failures = {(size - passes, size): count for (passes, size), count in clusters.items()}
-    return 1 - pass_hat_k(failures, k)
+    return [1 - chance for chance in pass_hat_k(failures, most)]
 
 
 def percentile(ordered: Sequence[float], share: float) -> float:

@@ -4,9 +4,12 @@ import hashlib
 import os
 import re
 import sqlite3
+import sys
+import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
@@ -54,8 +57,17 @@ class Database:
     def create(self) -> None:
         """Make whatever must be there before the first connection."""
 
-    def begin_write(self, connection: sa.Connection) -> None:
-        """Start a transaction that will write."""
+    def transaction(self, connection: sa.Connection) -> AbstractContextManager[object]:
+        """One that will write."""
+        return connection.begin()
+
+    def reading(self) -> AbstractContextManager[object]:
+        """Around one short read."""
+        return nullcontext()
+
+    def exposed(self) -> AbstractContextManager[Path | None]:
+        """Around the user's code. Gives the file that another process must then hold open."""
+        return nullcontext()
 
     def lock(self, name: str, wait: float) -> AbstractContextManager[None]:
         """Hold a lock that ends with this process, however it ends; or raise Locked."""
@@ -70,8 +82,7 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
-        with self.engine.begin() as connection:
-            self.begin_write(connection)
+        with self.engine.connect() as connection, self.transaction(connection):
             yield connection
 
     def at_once(self) -> sa.Connection:
@@ -143,6 +154,9 @@ class Sqlite(Database):
         self.folder = folder.absolute()
         self.name = shown(self.folder)
         self._file = self.folder / "truegate.db"
+        self._log = self.folder / "truegate.db-wal"
+        self._threads = threading.Lock()
+        self._is_exposed = False
         self.engine = sa.create_engine("sqlite://", creator=self._connect, poolclass=sa.NullPool)
 
     def _connect(self) -> sqlite3.Connection:
@@ -179,12 +193,37 @@ class Sqlite(Database):
                 connection.close()
             new.replace(self._file)
 
-    def begin_write(self, connection: sa.Connection) -> None:
-        # SQLite goes on writing to a deleted file, where the ledger would be lost unseen.
-        inode = self._file.stat().st_ino
-        if connection.info.setdefault("inode", inode) != inode:
-            raise OSError(f"{self._file.name} was replaced")
-        self.execute(connection, "BEGIN IMMEDIATE")
+    @contextmanager
+    def transaction(self, connection: sa.Connection) -> Iterator[None]:
+        """Writers also take turns by a lock of our own. Reading its file cannot drop that one, and
+        it keeps a commit apart from a checkpoint, whose race SQLite only mended in 3.51.3."""
+        with self._turn(), connection.begin():
+            self.execute(connection, "BEGIN IMMEDIATE")
+            # SQLite goes on writing to a deleted file, where the ledger would be lost unseen.
+            for file in (self._file, self._log):
+                inode = file.stat().st_ino
+                if connection.info.setdefault(file, inode) != inode:
+                    raise OSError(f"{file.name} was replaced")
+            yield
+
+    def reading(self) -> AbstractContextManager[object]:
+        return self._turn() if self._is_exposed else nullcontext()
+
+    @contextmanager
+    def exposed(self) -> Iterator[Path]:
+        self._is_exposed = True
+        try:
+            yield self._file
+        finally:
+            self._is_exposed = False
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        try:
+            with self._threads, self.lock("writing", _BUSY_SECONDS):
+                yield
+        except Locked:
+            raise OSError("another process has kept it locked for a minute") from None
 
     def execute(self, connection: sa.Connection, sql: str, values: Sequence[Any] = ()) -> Any:
         # Past SQLAlchemy, which takes longer over a small statement than SQLite does.
@@ -196,7 +235,7 @@ class Sqlite(Database):
 
         lock = FileLock(self.folder / "locks" / f"{name}.lock", thread_local=False)
         try:
-            lock.acquire(timeout=wait, poll_interval=0.01)
+            lock.acquire(timeout=wait, poll_interval=0.002)
         except Timeout:
             raise Locked from None
         try:
@@ -227,6 +266,20 @@ def _urls(keywords: dict[str, str]) -> tuple[str, sa.URL]:
     return url.set(query=where).render_as_string(), url.set("postgresql+psycopg", query=query)
 
 
+_connections: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+def _let_go_of_connections() -> None:
+    """In a forked child. Its copy of a socket would keep the session, and its locks, alive."""
+    for connection in [it for it in _connections if not it.closed]:
+        with suppress(Exception), Path(os.devnull).open("rb") as nothing:
+            os.dup2(nothing.fileno(), connection.fileno())
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_let_go_of_connections)
+
+
 class Postgres(Database):
     mark = "%s"
     for_update = " FOR UPDATE"
@@ -248,6 +301,7 @@ class Postgres(Database):
                 '"host=HOST dbname=NAME".'
             ) from None
         self.folder = Path(DEFAULT_FOLDER).absolute()
+        sa.event.listen(self.engine, "connect", lambda connection, _: _connections.add(connection))
 
     @contextmanager
     def lock(self, name: str, wait: float) -> Iterator[None]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain, islice
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 import sqlalchemy as sa
@@ -21,6 +21,8 @@ from truegate.store.schema import rows, runs, trials
 
 # `running` is also what a killed run is left as. Its lock tells the two apart.
 Status = Literal["planned", "running", "complete", "stopped", "settled", "quarantined"]
+
+T = TypeVar("T")
 
 _REOPENED = "reopened"
 _ERRORS = rows.c.final & (rows.c.status == "indeterminate")
@@ -63,10 +65,19 @@ class StoredRun:
         self._database = database
         self._codec = codec
         self._record = record
+        self._epoch: int = record.epoch
 
     @cached_property
     def plan(self) -> Plan:
-        return msgspec.json.decode(self._codec.unseal(self._record.plan), type=Plan)
+        return self._decoded(self._record.plan, Plan)
+
+    def _decoded(self, payload: bytes, kind: type[T]) -> T:
+        try:
+            return msgspec.json.decode(self._codec.unseal(payload), type=kind)
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise Refused(
+                f"Run {self.id} is damaged in the store: {error}.", "Run it again."
+            ) from None
 
     @property
     def launch(self) -> bytes:
@@ -74,10 +85,7 @@ class StoredRun:
 
     @property
     def head(self) -> Head | None:
-        stored = self._record.head
-        return (
-            None if stored is None else msgspec.json.decode(self._codec.unseal(stored), type=Head)
-        )
+        return None if self._record.head is None else self._decoded(self._record.head, Head)
 
     def report(self) -> Report | None:
         if self._record.head is None:
@@ -157,7 +165,8 @@ class StoredRun:
         with self._database.engine.connect() as connection:
             while True:
                 # The driver's own tuples: wrapping each would cost as much as reading it.
-                with connection.execute(query, {"after": after, "size": size}) as result:
+                values = {"after": after, "size": size}
+                with self._database.reading(), connection.execute(query, values) as result:
                     page = result.cursor.fetchall()
                 connection.rollback()
                 if not page:
@@ -178,9 +187,22 @@ class StoredRun:
 
     def restart(self, connection: sa.Connection, plan: Plan) -> None:
         """Begin an attempt. The last attempt's report no longer describes the rows."""
+        self.take_over(connection)
         self.plan = plan
         sealed, use = self._codec.seal(jsontext.encode(plan)), plan.caps.round
         self.mark(connection, "running", plan=sealed, cap_context=use and use.context_digest)
+
+    def take_over(self, connection: sa.Connection) -> None:
+        """From this commit on, whoever else holds the run can write nothing more."""
+        update = runs.update().where(runs.c.key == self.key).values(epoch=runs.c.epoch + 1)
+        self._epoch = connection.execute(update.returning(runs.c.epoch)).scalar_one()
+
+    def check_fence(self, connection: sa.Connection) -> None:
+        """First in each transaction that writes rows. Nobody can take over before it ends."""
+        database = self._database
+        query = f"SELECT epoch FROM runs WHERE key = {database.mark}{database.for_update}"
+        if [epoch for (epoch,) in database.execute(connection, query, [self.key])] != [self._epoch]:
+            raise OSError("this process lost the run's lock, and another has taken the run over")
 
     def mark(self, connection: sa.Connection, status: Status, **columns: object) -> None:
         values = {"status": status, "head": None, "digest": None} | columns
@@ -189,6 +211,7 @@ class StoredRun:
 
     def finish(self, status: Status, head: bytes, digest: str) -> Report:
         with self._database.writing() as connection:
+            self.check_fence(connection)
             self.mark(connection, status, head=self._codec.seal(head), digest=digest)
         return self._report(head, digest)
 

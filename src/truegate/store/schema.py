@@ -13,7 +13,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-REVISION = "0003"
+REVISION = "0004"
 
 metadata = MetaData()
 
@@ -32,6 +32,16 @@ runs = Table(
     Column("plan", LargeBinary, nullable=False),
     Column("head", LargeBinary),
     Column("digest", Text),
+    # Raised by each process that takes the run up. A write under an earlier one is refused.
+    Column("epoch", Integer, nullable=False, server_default="0"),
+)
+
+# `state` is a StoredGroup as JSON. It quotes no case.
+groups = Table(
+    "groups",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("state", Text, nullable=False),
 )
 
 trials = Table(

@@ -63,7 +63,7 @@ class ShardWriter(Writer):
         except _Committed:  # Posting it again would give back the same reservations twice.
             return self._results
 
-    def _write(self, connection: sa.Connection, batch: Batch) -> Posted:
+    def _check_fence(self, connection: sa.Connection) -> None:
         claim, statuses = self._claim, jsontext.encode(self._statuses).decode()
         values = (statuses, claim.dispatch, claim.number, claim.epoch)
         if not (found := self._store.database.execute(connection, _FENCE, values).first()):
@@ -73,6 +73,8 @@ class ShardWriter(Writer):
         self._stopped = bool(flag := read_flag(found.flag))
         if flag:
             self._loop.call_soon_threadsafe(self._cancel, flag.stop(), flag.grace)
+
+    def _write(self, connection: sa.Connection, batch: Batch) -> Posted:
         self._results, used = super()._write(connection, batch)
         return self._results, used
 

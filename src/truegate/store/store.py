@@ -76,8 +76,7 @@ class Store:
         with self.database.engine.connect() as connection:
             # In parts, so that other processes can reserve their calls in between.
             for part in _parts((run.key, at, seal(trial)) for at, trial in enumerate(trials)):
-                with connection.begin():
-                    self.database.begin_write(connection)
+                with self.database.transaction(connection):
                     self.database.upsert(connection, schema.trials, part)
         return run
 

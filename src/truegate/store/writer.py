@@ -146,11 +146,14 @@ class Writer:
 
     def _commit(self, batch: Batch) -> list[Denial | None]:
         connection = self._connection = self._connection or self._store.database.engine.connect()
-        with connection.begin():
-            self._store.database.begin_write(connection)
+        with self._store.database.transaction(connection):
+            self._check_fence(connection)
             results, used = self._write(connection, batch)
         self.used = used or self.used
         return results
+
+    def _check_fence(self, connection: sa.Connection) -> None:
+        self._run.check_fence(connection)
 
     def _write(self, connection: sa.Connection, batch: Batch) -> Posted:
         self._run.save(connection, batch.rows)

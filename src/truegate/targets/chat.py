@@ -8,7 +8,15 @@ from msgspec import structs
 from truegate.core import jsontext
 from truegate.core.digests import digest_value
 from truegate.core.files import check_size, open_text, shown
-from truegate.core.interfaces import Answer, Charge, Context, Name, Requirements, Workspace
+from truegate.core.interfaces import (
+    Answer,
+    Charge,
+    Context,
+    Name,
+    Requirements,
+    TrialContext,
+    Workspace,
+)
 from truegate.core.jsontext import Json, as_text, leaves
 from truegate.core.records import Case, Outcome
 from truegate.providers.chat import Body
@@ -136,9 +144,9 @@ def _open(target: OpenAI | Anthropic, context: Context) -> Answer:
     request, complete = _requests(target, context.workspace), target.connect(context)
     plays = target.prompt is None
 
-    def answer(case: Case) -> Awaitable[Outcome]:
-        if plays and type(case.input) is list:
-            return play(turns_of(case.input), lambda said: complete(request(case, said)))
-        return complete(request(case, None))
+    def answer(trial: TrialContext) -> Awaitable[Outcome]:
+        if plays and type((case := trial.case).input) is list:
+            return play(turns_of(case.input), lambda said: complete(trial, request(case, said)))
+        return complete(trial, request(trial.case, None))
 
     return answer

@@ -13,9 +13,9 @@ from msgspec import Meta
 
 from truegate.core.errors import CallError
 from truegate.core.files import find_program
-from truegate.core.interfaces import Answer, Context, Requirements, Target, Workspace
+from truegate.core.interfaces import Answer, Context, Requirements, Target, TrialContext, Workspace
 from truegate.core.jsontext import as_text
-from truegate.core.records import Case, Outcome
+from truegate.core.records import Outcome
 from truegate.core.text import excerpt
 from truegate.usercode.sources import module_files, with_local_imports, with_own_imports
 
@@ -58,9 +58,9 @@ class Command(Target, tag="command", frozen=True, kw_only=True):
         argv = [str(self._program(context.workspace.folder)), *self.argv[1:]]
         charge = self.charge()
 
-        async def answer(case: Case) -> Outcome:
-            data = as_text(case.input).encode()
-            return await context.meter.call(lambda: self._run(argv, data, context), charge)
+        async def answer(trial: TrialContext) -> Outcome:
+            data = as_text(trial.case.input).encode()
+            return await trial.run(lambda: self._run(argv, data, context), charge)
 
         return answer
 

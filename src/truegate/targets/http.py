@@ -1,22 +1,29 @@
 """Any HTTP route that takes JSON by POST."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Sequence
+from functools import partial
 
 from msgspec import field
 
 from truegate.core import jsontext
 from truegate.core.digests import digest_value
-from truegate.core.interfaces import Answer, Charge, Context, Name, Requirements, Target, Workspace
+from truegate.core.interfaces import (
+    Answer,
+    Charge,
+    Context,
+    ModelRequest,
+    Name,
+    Requirements,
+    Target,
+    TrialContext,
+    Workspace,
+)
 from truegate.core.jsontext import Json
 from truegate.core.paths import check_path
 from truegate.core.records import Case, Outcome
 from truegate.core.secrets import masked
 from truegate.providers.addresses import host_of
 from truegate.providers.templates import check_names, compile_template, names_in, variables_of
-
-if TYPE_CHECKING:
-    from aiohttp import ClientResponse
 
 
 class Http(Target, tag="http", frozen=True, kw_only=True):
@@ -49,19 +56,16 @@ class Http(Target, tag="http", frozen=True, kw_only=True):
         )
 
     def open(self, context: Context) -> Answer:
-        from truegate.providers.http import Endpoint
+        from truegate.providers.http import Endpoint, Posting
         from truegate.providers.routes.answers import ENCODINGS, read_answer
 
         endpoint = Endpoint(self.url, self.headers | ENCODINGS, self.max_reply_bytes, context)
         body, charge = compile_template(self.body), self.charge()
 
-        async def read(response: "ClientResponse") -> Outcome:
-            return Outcome(await read_answer(response, endpoint, self.output), reports_calls=False)
+        route = Posting(endpoint, partial(read_answer, endpoint=endpoint, path=self.output), False)
 
-        async def answer(case: Case) -> Outcome:
-            data = jsontext.encode(body(variables_of(case, context.workspace.variables)))
-            return await context.meter.call(
-                lambda: endpoint.post(data, read, decompress=False), charge
-            )
+        def answer(trial: TrialContext) -> Awaitable[Outcome]:
+            data = jsontext.encode(body(variables_of(trial.case, context.workspace.variables)))
+            return trial.send(ModelRequest(route, data, charge))
 
         return answer

@@ -8,7 +8,17 @@ from msgspec import structs
 from truegate.core import jsontext
 from truegate.core.digests import digest_value
 from truegate.core.files import read_yaml
-from truegate.core.interfaces import Answer, Charge, Context, Name, Requirements, Target, Workspace
+from truegate.core.interfaces import (
+    Answer,
+    Charge,
+    Context,
+    ModelRequest,
+    Name,
+    Requirements,
+    Target,
+    TrialContext,
+    Workspace,
+)
 from truegate.core.records import Case, Outcome
 from truegate.core.secrets import masked
 from truegate.core.settings import convert
@@ -74,13 +84,13 @@ class PolicyTarget(Target, tag="policy", frozen=True, kw_only=True):
             connection = Connection(provider, policy.questions(), context, self.max_reply_bytes)
             charger = provider.charger()
 
-        async def answer(case: Case) -> Outcome:
-            screening = Screening(policy, case.input, application)
+        async def answer(trial: TrialContext) -> Outcome:
+            screening = Screening(policy, trial.case.input, application)
             if not screening.request:
                 return _outcome(screening.decide(), Outcome())
             body = jsontext.encode(screening.request)
             charge = charger(screening.request, len(body))
-            answered = await context.meter.call(lambda: connection.send(body), charge)
+            answered = await trial.send(ModelRequest(connection, body, charge))
             return _outcome(screening.decide(answered), answered)
 
         return answer

@@ -5,8 +5,16 @@ from msgspec import structs
 
 from truegate.core import jsontext
 from truegate.core.errors import CallError
-from truegate.core.interfaces import Answer, Context, Name, Requirements, Target, Workspace
-from truegate.core.records import Case, Outcome
+from truegate.core.interfaces import (
+    Answer,
+    Context,
+    Name,
+    Requirements,
+    Target,
+    TrialContext,
+    Workspace,
+)
+from truegate.core.records import Outcome
 from truegate.usercode.calling import call
 from truegate.usercode.importing import import_function
 from truegate.usercode.pinning import function_needs
@@ -23,12 +31,15 @@ class Python(Target, tag="python", frozen=True, kw_only=True):
         function = import_function(self.function, context.workspace)
         charge = self.charge()
 
-        async def answer(case: Case) -> Outcome:
-            async def send() -> Outcome:
+        async def answer(trial: TrialContext) -> Outcome:
+            async def attempt() -> Outcome:
                 # A copy, so that a function that appends to a conversation changes no row.
-                return self._outcome(await call(function, jsontext.plain(case.input)))
+                arguments = [jsontext.plain(trial.case.input)]
+                return self._outcome(
+                    await call(function, arguments, trial, alone=context.one_at_a_time)
+                )
 
-            return await context.meter.call(send, charge)
+            return await trial.run(attempt, charge)
 
         return answer
 

@@ -4,7 +4,16 @@ from collections.abc import Sequence
 
 from truegate.core.cells import value_at
 from truegate.core.errors import suggest
-from truegate.core.interfaces import Answer, Charge, Context, Name, Requirements, Target, Workspace
+from truegate.core.interfaces import (
+    Answer,
+    Charge,
+    Context,
+    Name,
+    Requirements,
+    Target,
+    TrialContext,
+    Workspace,
+)
 from truegate.core.jsontext import MISSING, Json, as_text
 from truegate.core.paths import lookup
 from truegate.core.records import Case, Outcome, ToolCall
@@ -50,9 +59,9 @@ class Recorded(Target, tag="recorded", frozen=True, kw_only=True):
         return Requirements(charges=check, conclude=conclude)
 
     def open(self, context: Context) -> Answer:
-        async def answer(case: Case) -> Outcome:
+        async def answer(trial: TrialContext) -> Outcome:
             try:
-                return self._outcome(case)
+                return self._outcome(trial.case)
             except ValueError as error:
                 return Outcome(error=str(error), error_kind="target")
 

@@ -20,6 +20,7 @@ from truegate.core.interfaces import (
     Requirements,
     Target,
     Throttle,
+    TrialContext,
     Workspace,
 )
 from truegate.core.jsontext import Json
@@ -89,13 +90,15 @@ class Sse(Target, tag="sse", frozen=True, kw_only=True):
         named = self.dialect
         dialect = DIALECTS[named] if isinstance(named, str) else partial(MappedReply, named)
         sign_in = self._signer(endpoint, context)
-        streamer = Streamer(endpoint, dialect, self.max_reply_bytes, context.meter, sign_in)
+        streamer = Streamer(endpoint, dialect, sign_in)
         bodies, charge = _bodies(self.body, context.workspace), self.charge()
 
-        def answer(case: Case) -> Awaitable[Outcome]:
-            turns = turns_of(case.input)
-            body = bodies(case, len(turns))
-            return play(turns, lambda said: streamer.call(jsontext.encode(body(said)), charge))
+        def answer(trial: TrialContext) -> Awaitable[Outcome]:
+            turns = turns_of(trial.case.input)
+            body = bodies(trial.case, len(turns))
+            return play(
+                turns, lambda said: streamer.call(trial, jsontext.encode(body(said)), charge)
+            )
 
         return answer
 

@@ -4,15 +4,21 @@ import asyncio
 import contextvars
 import inspect
 import threading
+import time
 import traceback
-from collections.abc import Callable
+import types
+from collections.abc import Awaitable, Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import Context
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from truegate.core.errors import CallError, ErrorKind
+from truegate.core.interfaces import TrialContext
 from truegate.core.jsontext import well_formed
 from truegate.usercode import exits
+from truegate.usercode.watchdog import Call, Command, Overdue, can_interrupt, current_call, watched
 
 T = TypeVar("T")
 
@@ -41,53 +47,108 @@ class Threads(ThreadPoolExecutor):
 _THREADS = Threads()
 
 
-async def call(function: Callable[..., Any], *arguments: object) -> Any:
-    """What the function returns. Whatever it raises is a CallError, as is an attempt to exit."""
+async def call(
+    function: Callable[..., Any], arguments: Sequence[object], trial: TrialContext, *, alone: bool
+) -> Any:
+    """What the function returns. Whatever it raises is a CallError, as is an attempt to exit.
+
+    A sync function that is `alone` runs on the main thread, as code that is not thread-safe needs.
+    """
     exits.guard_tasks(asyncio.get_running_loop())
-    tried: list[SystemExit] = []
-    before = exits.attempts.set(tried)
-    try:
-        result = await _call(function, arguments)
-    except CallError:
-        if not tried:
+    own = Call(trial.case.id, trial.meter.timeout, time.monotonic(), [])
+    context = contextvars.copy_context()
+    context.run(current_call.set, own)
+    if inspect.iscoroutinefunction(function):
+        result = await _awaited(partial(function, *arguments), own, context)
+    else:
+        result = await _called(partial(function, *arguments), own, context, alone)
+        if inspect.isawaitable(awaitable := result):
+            result = await _awaited(lambda: awaitable, own, context)
+    if own.exits:
+        result = _Raised(own.exits[0])
+    if not isinstance(result, _Raised):
+        return result
+    if isinstance(result.error, KeyboardInterrupt):
+        raise result.error
+    if isinstance(result.error, Overdue):
+        raise Command.stop or CallError(f"timed out after {own.timeout:g} s", "transport")
+    raise _failure(result.error)
+
+
+class _Raised(NamedTuple):
+    error: BaseException
+
+
+async def _called(work: Callable[[], Any], own: Call, context: Context, alone: bool) -> Any:
+    def caught() -> Any:
+        try:
+            with watched(own):
+                result = work()
+            return (
+                result
+                if time.monotonic() - own.began <= own.timeout or not here
+                else _Raised(Overdue())
+            )
+        except BaseException as error:
+            return _Raised(error)
+
+    def outside_the_loop() -> None:
+        asyncio.events._set_running_loop(None)  # So that it can run a loop of its own.
+        try:
+            result = context.run(caught)
+        finally:
+            asyncio.events._set_running_loop(loop)
+        if not done.cancelled():
+            done.set_result(result)
+
+    loop = asyncio.get_running_loop()
+    if not (here := alone and can_interrupt()):
+        return await loop.run_in_executor(_THREADS, context.run, caught)
+    done = loop.create_future()
+    loop.call_soon(outside_the_loop)
+    return await done
+
+
+async def _awaited(start: Callable[[], Awaitable[Any]], own: Call, context: Context) -> Any:
+    """In a task of its own, which is left behind if it swallows its cancellation."""
+
+    async def caught() -> Any:
+        try:
+            with watched(own):
+                return await _blocking_at_most(own.timeout, start().__await__())
+        except GeneratorExit:
             raise
+        except BaseException as error:
+            return _Raised(error)
+
+    task = asyncio.create_task(caught(), context=context)
+    try:
+        return await asyncio.shield(task)
     finally:
-        exits.attempts.reset(before)
-    if tried:
-        raise _fault(tried[0])
-    return result
+        task.cancel()
 
 
-async def _call(function: Callable[..., Any], arguments: tuple[object, ...]) -> Any:
-    try:
-        if inspect.iscoroutinefunction(function):
-            return await function(*arguments)
-        result = await asyncio.get_running_loop().run_in_executor(
-            _THREADS, contextvars.copy_context().run, _caught, function, arguments
-        )
-        if not isinstance(result, CallError):
-            return await result if inspect.isawaitable(result) else result
-    except (KeyboardInterrupt, GeneratorExit):
-        raise
-    except BaseException as error:
-        task = asyncio.current_task()
-        if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
-            raise
-        result = _fault(error)
-    try:
-        raise result
-    finally:
-        del result  # Or the traceback would keep this frame, and the answer in it, in a cycle.
+@types.coroutine
+def _blocking_at_most(seconds: float, steps: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
+    """The meter excuses every call for the time that the loop is kept. This charges who kept it."""
+    step: Callable[[], Any] = partial(steps.send, None)
+    while seconds >= 0:
+        began = time.monotonic()
+        try:
+            awaited = step()
+        except StopIteration as end:
+            if time.monotonic() - began > seconds:
+                break
+            return end.value  # type: ignore[no-any-return]
+        seconds -= time.monotonic() - began
+        try:
+            step = partial(steps.send, (yield awaited))
+        except BaseException as error:
+            step = partial(steps.throw, error)
+    raise Overdue
 
 
-def _caught(function: Callable[..., Any], arguments: tuple[object, ...]) -> Any:
-    try:
-        return function(*arguments)
-    except BaseException as error:
-        return _fault(error)
-
-
-def _fault(error: BaseException) -> CallError:
+def _failure(error: BaseException) -> CallError:
     lost = isinstance(error, ConnectionError)
     kind: ErrorKind = "transport" if lost or isinstance(error, TimeoutError) else "target"
     return CallError(describe_exception(error), kind, retryable=lost)

@@ -2,18 +2,17 @@
 
 import asyncio
 import os
+import sys
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from functools import cache
 from typing import Any, NoReturn
 
 from truegate.core.errors import TruegateError
+from truegate.usercode.watchdog import current_call
 
 # Truegate's own exit codes. Any other is plainly a crash, after which the run can be resumed.
 _OUR_CODES = (0, 1, 2, 3)
-
-# Inside a call of the user's function: its attempts to exit so far.
-attempts: ContextVar[list[SystemExit] | None] = ContextVar("attempts", default=None)
 
 _real_exit = os._exit
 _holders: list[int] = []  # A process id for each run in progress.
@@ -21,18 +20,29 @@ _holders: list[int] = []  # A process id for each run in progress.
 
 def _stand_in(status: int) -> NoReturn:
     """`os._exit`, which raises SystemExit instead. A forked child is left to exit."""
-    seen = attempts.get()
-    held = _OUR_CODES if seen is not None else (0,)
+    call = current_call.get()
+    held = _OUR_CODES if call else (0,)
     if os.getpid() not in _holders or status % 256 not in held:
         _real_exit(status)
     error = SystemExit(f"os._exit({status}) was called")
-    if seen is not None:
-        seen.append(error)
+    if call:
+        call.exits.append(error)
     raise error
+
+
+def _refuse_exec(event: str, arguments: object) -> None:
+    if event == "os.exec" and current_call.get() and os.getpid() in _holders:
+        raise RuntimeError("another program would take the place of this run. Use subprocess")
+
+
+@cache
+def _watch_for_exec() -> None:
+    sys.addaudithook(_refuse_exec)
 
 
 def hold_exits() -> None:
     """Stand in for `os._exit`, until `release_exits` or for the life of the process."""
+    _watch_for_exec()
     _holders.append(os.getpid())
     os._exit = _stand_in
 
@@ -50,9 +60,9 @@ class _TaskFactory:
         self._inner = inner or (lambda loop, work, **more: asyncio.Task(work, loop=loop, **more))
 
     def __call__(self, loop: asyncio.AbstractEventLoop, work: Any, **more: Any) -> Any:
-        if (seen := attempts.get()) is None:
+        if not (call := current_call.get()):
             return self._inner(loop, work, **more)
-        task = self._inner(loop, _without_exit(work, seen), **more)
+        task = self._inner(loop, _without_exit(work, call.exits), **more)
         task.add_done_callback(lambda _: work.close())  # It may be cancelled before it begins.
         return task
 

@@ -1,5 +1,6 @@
 """An earlier run, and the cases of a suite hashed as that run hashed its own."""
 
+from collections.abc import Callable
 from itertools import islice
 
 import msgspec
@@ -19,7 +20,7 @@ from truegate.store.store import Store
 
 
 def hashing_as(
-    run_id: str, plan: Plan, cases: SuiteCases, own: Hashing, store: Store | None
+    run_id: str, plan: Plan, cases: SuiteCases, own: Hashing, store: Callable[[], Store | None]
 ) -> Hashing | None:
     """The hashing of the run with this plan. None if it hid its inputs under a key that is lost."""
     if not (wanted := plan.dataset.input_key):
@@ -28,7 +29,7 @@ def hashing_as(
     key = cases.input_key
     if not key or key.id != wanted:  # Cases may only have been added at the end.
         key = InputKey.of(it.case for it in islice(cases.read(), plan.dataset.cases))
-    if key.id != wanted and (stored := store and store.find(run_id)):
+    if key.id != wanted and (opened := store()) and (stored := opened.find(run_id)):
         key = InputKey(resume_info_of(stored).input_key or "")
     return own._replace(hiding=key.digest) if key.id == wanted else None
 
@@ -37,7 +38,7 @@ class Priors:
     """Gives each case of a new run its prior in the baseline."""
 
     def __init__(
-        self, report: Report, cases: SuiteCases, own: Hashing, store: Store | None
+        self, report: Report, cases: SuiteCases, own: Hashing, store: Callable[[], Store | None]
     ) -> None:
         hashing = hashing_as(report.run_id, report.plan, cases, own, store)
         self._hashing = hashing or own

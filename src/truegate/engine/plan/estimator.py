@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from truegate.core.errors import Refused
-from truegate.core.interfaces import Charge, Grader, Requirements
+from truegate.core.interfaces import Charge, Grader, LocalGrader, Requirements
 from truegate.core.jsontext import Json
 from truegate.core.records import Case, Outcome, Row
 from truegate.core.settings import KeyPath
@@ -116,7 +116,7 @@ class Estimator:
         except Refused as refusal:
             raise Refused(f"{place}{refusal}") from None
         if case.graders and not all(
-            it.grader.instant for it in graders[len(self.grader_set.common) :]
+            isinstance(it.grader, LocalGrader) for it in graders[len(self.grader_set.common) :]
         ):
             self.own_graders.setdefault(encode_spelt(case.graders), (place, case.graders))
         self.estimate.rows += times

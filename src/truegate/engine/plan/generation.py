@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from truegate.core.digests import digest_bytes
 from truegate.core.errors import Drift, Refused
 from truegate.core.files import PARTIAL, is_our_output
 from truegate.store.database import FILES, locate
@@ -48,10 +49,11 @@ def commit(folder: Path) -> str | None:
     return None
 
 
-def is_dirty(folder: Path) -> bool | None:
-    """Whether a tracked file differs from the commit."""
+def changes(folder: Path) -> str | None:
+    """A digest of how the tracked files differ from the commit, if they do."""
     with suppress(OSError):
-        return bool(_git(folder, "status", "--porcelain", "--untracked-files=no"))
+        if difference := _git(folder, "diff", "HEAD", "--binary", "--no-ext-diff", "--no-relative"):
+            return digest_bytes(difference)
     return None
 
 

@@ -1,17 +1,21 @@
-"""Jobs: attempts of runs, checked and planned, with nothing spent or written yet."""
+"""Runs that are checked and planned, with nothing spent or written yet, under one consent."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 from truegate.analysis.verdict import check_measurable
 from truegate.core.errors import Refused
+from truegate.core.jsontext import Json
 from truegate.core.plan import Plan
 from truegate.core.records import Trial
+from truegate.core.report import Report
 from truegate.core.secrets import Secrets
 from truegate.core.text import counted
+from truegate.engine.plan import generation
 from truegate.engine.plan.estimator import Estimator
 from truegate.engine.plan.generation import Tree
 from truegate.engine.plan.spool import TrialSpool
@@ -19,15 +23,16 @@ from truegate.engine.report.redaction import redacted_plan
 from truegate.engine.spend import admission
 from truegate.engine.spend.rounds import find_round
 from truegate.engine.suite.loading import LoadedSuite
-from truegate.engine.suite.options import AttemptOptions, NewRunOptions
-from truegate.engine.suite.resume_info import ResumeInfo
-from truegate.store.database import Database, locate
+from truegate.engine.suite.options import AttemptOptions, NewRunOptions, ResumeOptions
+from truegate.engine.suite.resume_info import ResumeInfo, new_id, new_subject
+from truegate.store.database import check_shared, locate
+from truegate.store.groups import GroupKind, StoredGroup
 from truegate.store.ledger import Account
 from truegate.store.run import StoredRun
 from truegate.store.store import Store
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class PlannedRun:
     """`work` is the trials of a new run, or the run that is resumed.
 
@@ -39,7 +44,7 @@ class PlannedRun:
     suite: LoadedSuite
     estimator: Estimator
     plan: Plan
-    launch: ResumeInfo
+    resume_info: ResumeInfo
     work: TrialSpool | StoredRun
     attached: bool = False
     originals: dict[int, Trial] = field(default_factory=dict)
@@ -48,20 +53,70 @@ class PlannedRun:
         object.__setattr__(self, "plan", redacted_plan(self.plan, Secrets(os.environ)))
 
 
-@dataclass(frozen=True, kw_only=True)
 class RunGroup:
-    """All that one consent covers: one run, or one for each cell of a matrix. Close it after."""
+    """All that one consent covers. Close it after.
 
-    options: AttemptOptions
-    # Found now: the user's code may change the working folder or the environment.
-    database: Database = field(init=False)
-    runs: list[PlannedRun] = field(default_factory=list)
-    tree: Tree | None = None
-    retry_errors: bool = False
-    resources: ExitStack = field(default_factory=ExitStack)
+    With a `kind` it is stored, and its runs share their caps through the account `id`. `members`
+    are their ids by name. In a resume, `runs` have work left, and the others are `finished`.
+    `state` is what else its verdict needs.
+    """
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "database", locate(self.options.store))
+    def __init__(
+        self,
+        options: AttemptOptions,
+        kind: GroupKind | None = None,
+        group_id: str | None = None,
+        *,
+        dry_run: bool = False,
+        distributed: bool = False,
+        store: Store | None = None,
+    ) -> None:
+        self.options = options
+        self.kind = kind
+        self.id = group_id or (kind and f"{kind}:{new_id()}")
+        self.subject = new_subject()
+        self.dry_run = dry_run
+        self.distributed = distributed
+        # Found now: the user's code may change the working folder or the environment.
+        self.database = locate(options.store)
+        self.runs: list[PlannedRun] = []
+        self.members: dict[str, str] = {}
+        self.finished: list[Report] = []
+        self.state: Json = None
+        self.tree: Tree | None = None
+        self.resources = ExitStack()
+        self._store = store
+        if distributed:
+            check_shared(self.database, "--distributed")
+
+    def store(self) -> Store | None:
+        """The store, if it is there. It is opened only by a plan that needs it."""
+        self._store = self._store or (Store(self.database) if self.database.exists() else None)
+        return self._store
+
+    def add(self, planned: PlannedRun, name: str | None = None) -> None:
+        self.runs.append(planned)
+        if planned.run_id not in self.members.values():
+            self.members[name or planned.run_id] = planned.run_id
+
+    def stored(self, *, is_open: bool) -> StoredGroup:
+        assert self.id and self.kind
+        return StoredGroup(self.id, self.kind, self.members, self.state, is_open)
+
+    def reports(self, ran: Sequence[Report]) -> dict[str, Report]:
+        """Of all its members, by name, given those of `runs`."""
+        by_id = {report.run_id: report for report in (*self.finished, *ran)}
+        return {name: by_id[run_id] for name, run_id in self.members.items()}
+
+    def watch_tree(self, suite: LoadedSuite, asserted: str | None) -> None:
+        """Check the tree that the operator asserts the server to be, and have the runs watch it."""
+        if asserted and not self.tree:
+            self.tree = generation.working_tree(self.options.store, suite.workspace.folder)
+            generation.check_assertion(self.tree, asserted)
+
+    @property
+    def retry_errors(self) -> bool:
+        return isinstance(self.options, ResumeOptions) and self.options.retry_errors
 
     @property
     def lacks_consent(self) -> bool:
@@ -86,7 +141,6 @@ class RunGroup:
             yield Path(options.baseline)
         for planned in self.runs:
             names = [planned.plan.dataset.path, *planned.plan.provenance.files]
-            names += planned.plan.target.get("files", ())
             yield from (planned.suite.workspace.folder / name for name in names if name)
             yield from (Path(path) for path in (planned.suite.path, context) if path)
 
@@ -104,13 +158,14 @@ class RunGroup:
                 [admission.Applicant(it.run_id, it.plan, it.estimator.estimate) for it in new],
             )
 
-    def rehearse(self, store: Store | None) -> None:
+    def _rehearse(self) -> None:
         """Refuse now what admission would refuse. Reads the ledger and changes nothing."""
         for planned in self.runs:
             check_measurable(planned.plan, planned.suite.origin)
             _check_metered(planned)
         self._check_throttle()
         use = self.runs[0].plan.caps.round
+        store = self.store() if use or self._store else None
         if use and use.id and not use.context:
             find_round(store, use.id)
         context = use.context_digest if use else None
@@ -136,13 +191,13 @@ class RunGroup:
             )
 
     @contextmanager
-    def planning(self, store: Store | None) -> Iterator[None]:
+    def planning(self) -> Iterator[Self]:
         """Add the runs inside. They are then rehearsed, and on any failure, let go."""
         with ExitStack() as failure:
             failure.callback(self.close)
-            yield
+            yield self
             if self.runs:
-                self.rehearse(store)
+                self._rehearse()
             failure.pop_all()
 
     def close(self) -> None:

@@ -1,6 +1,7 @@
 """What earlier runs say about the cases of a new one."""
 
 from collections import Counter
+from collections.abc import Callable
 
 from truegate.core.errors import Refused
 from truegate.core.jsontext import Json, plain
@@ -18,10 +19,15 @@ from truegate.store.store import Store
 
 
 def failed_ids(
-    reference: str, cases: SuiteCases, own: Hashing, store: Store | None, *, transport_only: bool
+    reference: str,
+    cases: SuiteCases,
+    own: Hashing,
+    store: Callable[[], Store | None],
+    *,
+    transport_only: bool,
 ) -> frozenset[str]:
     """The cases with a row that failed or was indeterminate, by the ids that they have now."""
-    report = find_report(reference, store)
+    report = find_report(reference, store())
     ids = {
         row.case_id
         for row in report.rows
@@ -60,7 +66,7 @@ class InfraRetries:
                 if row.error_kind != "not_run":
                     name = "" if row.numbered else row.case_id
                     lost[name, row.case_hash] += row.error_kind == "transport"
-            if hashing := hashing_as(run.id, run.plan, cases, Hashing(), store):
+            if hashing := hashing_as(run.id, run.plan, cases, Hashing(), lambda: store):
                 self._runs.append((hashing, lost))
 
     def _lost(self, case: Case) -> int:

@@ -1,56 +1,87 @@
-"""Planning the next attempt of a run: what is left, if all that it was pinned to still stands."""
+"""The next attempt at a run and its group: what is left, if all that was pinned still stands."""
 
+from collections.abc import Callable
 from functools import cache
 
 from msgspec import structs
 
 from truegate.core.errors import Refused
+from truegate.core.jsontext import Json
 from truegate.core.plan import Cell, DatasetPin, Plan, RoundUse
 from truegate.core.records import Trial
 from truegate.core.secrets import may_be_masked
 from truegate.engine.plan import pinning
-from truegate.engine.plan.dataset import attempt_caps, check_retries, round_use, watched_tree
+from truegate.engine.plan.builder import attempt_caps, check_retries, round_use
 from truegate.engine.plan.estimator import Estimator
 from truegate.engine.plan.group import PlannedRun, RunGroup
-from truegate.engine.report.load import find_run, refuse_quarantined
+from truegate.engine.report.finalize import UNANSWERED
+from truegate.engine.report.load import find_run, refuse_quarantined, stored_report
 from truegate.engine.report.redaction import restored
 from truegate.engine.spend import admission
 from truegate.engine.suite.cases import SuiteCases
 from truegate.engine.suite.loading import LoadedSuite, Override, Source, load_suites
 from truegate.engine.suite.options import AttemptOptions, ResumeOptions
-from truegate.engine.suite.resume_info import ResumeInfo, resume_info_of
+from truegate.engine.suite.resume_info import resume_info_of
+from truegate.store.groups import StoredGroup, find_group
 from truegate.store.locking import holding
 from truegate.store.run import StoredRun
 from truegate.store.store import Store
 
 
 def plan_resume(
-    reference: str | None, source: Source | None, options: ResumeOptions, *, siblings: bool = True
+    reference: str | None,
+    source: Source | None,
+    options: ResumeOptions,
+    *,
+    alone: bool = False,
+    reopen: Callable[[Json], object] | None = None,
 ) -> RunGroup:
-    """`source` is the suite, where it has moved or was built in Python. With `siblings`, the other
-    unfinished cells of the run's matrix go on too. Holds each run's lock."""
+    """`source` is the suite, where it has moved or was built in Python. Unless the run goes on
+    `alone`, so does the matrix or the gate that it is of. Holds each unfinished run's lock.
+
+    `reopen` is given a gate's state before its lanes are planned.
+    """
     store = Store.existing(options.store)
     named = find_run(reference, store) if reference else _newest(store, options)
     assert store
     refuse_quarantined(named)
-    runs = _cells(store, named) if siblings else [named]
-    if not (runs := [run for run in runs if has_work(run, options)]):
-        again = " --retry-errors redoes its indeterminate rows." if _has_errors(named) else ""
-        raise Refused(f"Run {named.id} is complete; `truegate show {named.id}` shows it.{again}")
-    suites = load_suites(*relaunched(named, resume_info_of(named), source, options, "resume"))
-    asserted = None if named.plan.parent else named.plan.provenance.generation
-    tree = watched_tree(suites[0], asserted, options.store)
-    group = RunGroup(options=options, tree=tree, retry_errors=options.retry_errors)
-    with group.planning(store), store.usable():
-        for run_id in [run.id for run in runs]:
+    stored = None if alone else _group_of(store, named)
+    if stored:
+        group = RunGroup(options, stored.kind, stored.id, store=store)
+        group.members, group.state = stored.members, stored.state
+    else:
+        group = RunGroup(options, store=store)
+        group.members = {named.id: named.id}
+    with group.planning(), store.usable():
+        if reopen and group.kind == "gate":
+            reopen(group.state)
+        loaded: dict[str, list[LoadedSuite]] = {}
+        for run_id in list(group.members.values()):
+            if not has_work(run := find_run(run_id, store), options):
+                group.finished += [stored_report(run, store)] if stored else []
+                continue
             group.resources.enter_context(holding(store, run_id))
             run = find_run(run_id, store)  # As it stands now that nobody else can change it.
             refuse_quarantined(run)
-            suite = _suite_of(run.plan.matrix, suites)
-            if options.retries:
+            own = source if group.kind != "gate" or run_id == named.id else None
+            if (key := run_id if group.kind == "gate" else "") not in loaded:
+                loaded[key] = load_suites(*relaunched(run, own, options, "resume"))
+            suite = _suite_of(run.plan.matrix, loaded[key])
+            if options.retries and group.kind != "gate":
                 check_retries(suite)
-            group.runs.append(next_attempt(store, run, suite, SuiteCases(suite).pin(), options))
+            group.watch_tree(suite, None if run.plan.parent else run.plan.provenance.generation)
+            group.add(next_attempt(store, run, suite, SuiteCases(suite).pin(), options))
+        if not group.runs and not (stored and stored.is_open):
+            again = "--retry-errors redoes its indeterminate rows." * _has_errors(named)
+            raise Refused(
+                f"Run {named.id} is complete; `truegate show {named.id}` shows it.", again
+            )
     return group
+
+
+def _group_of(store: Store, run: StoredRun) -> StoredGroup | None:
+    stored = find_group(store.database, run.plan.group_id) if run.plan.group_id else None
+    return stored if stored and stored.kind in ("matrix", "gate") else None
 
 
 def _suite_of(cell: Cell | None, suites: list[LoadedSuite]) -> LoadedSuite:
@@ -65,47 +96,42 @@ def _has_errors(run: StoredRun) -> bool:
 
 
 def has_work(run: StoredRun, options: ResumeOptions) -> bool:
+    if run.status == "stopped" and run.head and run.head.reasons[0].code == UNANSWERED:
+        return False  # Only the run whose answers it graded can go on.
     return run.status in ("running", "stopped") or (options.retry_errors and _has_errors(run))
 
 
 def _newest(store: Store | None, options: ResumeOptions) -> StoredRun:
     for run in store.runs() if store else ():
         refuse_quarantined(run)  # Passing over it would resume some older run by surprise.
-        if has_work(run, options):
+        if has_work(run, options) or (store and (group := _group_of(store, run)) and group.is_open):
             return run
-    raise Refused("No run in this store is unfinished. `truegate runs` lists them.")
-
-
-def _cells(store: Store, run: StoredRun) -> list[StoredRun]:
-    if not (cell := run.plan.matrix):
-        return [run]
-    return [it for it in store.runs() if it.plan.matrix and it.plan.matrix.id == cell.id][::-1]
+    raise Refused("No run in this store is unfinished.", "`truegate runs` lists them.")
 
 
 def relaunched(
-    run: StoredRun, launch: ResumeInfo, source: Source | None, options: AttemptOptions, verb: str
+    run: StoredRun, source: Source | None, options: AttemptOptions, verb: str
 ) -> tuple[Source, list[Override]]:
     """The run's suite, and its overrides followed by the new ones."""
-    if (source := source or launch.suite) is None:
+    info = resume_info_of(run)
+    if (source := source or info.suite) is None:
         raise Refused(
             f"Run {run.id} was built in Python. Give it its suite there: "
             f"truegate.{verb}({run.id!r}, suite)."
         )
     # Only the target is ever sent them, and a regrade does not call it.
     calls_target = verb == "resume" and not run.plan.parent
-    needed = [
-        key for key in launch.withheld if calls_target or not key.startswith("target.headers")
-    ]
+    needed = [key for key in info.withheld if calls_target or not key.startswith("target.headers")]
     if missing := [key for key in needed if key not in options.set]:
         flags = " ".join(f"--set {key}=..." for key in missing)
         raise Refused(f"What may be a secret is never stored. Give it again: {flags}")
-    return source, [*launch.overrides, *options.overrides()]
+    return source, [*info.overrides, *options.overrides()]
 
 
 def next_attempt(
     store: Store, run: StoredRun, suite: LoadedSuite, dataset: DatasetPin, options: ResumeOptions
 ) -> PlannedRun:
-    plan, launch = run.plan, resume_info_of(run)
+    plan, info = run.plan, resume_info_of(run)
     estimator = Estimator(suite, judging=plan.judging, answering=not plan.parent)
     _check_unchanged(run.id, plan, suite, dataset, estimator)
     redone, originals = 0, dict[int, Trial]()
@@ -116,39 +142,22 @@ def next_attempt(
             trial = originals[item.position] = restored(trial, found)
         estimator.add(f"case {trial.case.id!r}", trial.case, 1, trial.answer, item.saved, item.redo)
         redone += item.final
-    if store.is_dispatched(run.id):
+    if attached := store.is_dispatched(run.id):
         _check_only_attaching(run.id, options)
-        return PlannedRun(
-            run_id=run.id,
-            suite=suite,
-            estimator=estimator,
-            plan=plan,
-            launch=launch,
-            work=run,
-            attached=True,
+    else:
+        capped, before = store.account(admission.capped_account(run.id, plan)), plan.caps
+        limits = AttemptOptions(
+            max_calls=before.max_calls if options.max_calls is None else options.max_calls,
+            max_cost=before.max_cost_usd if options.max_cost is None else options.max_cost,
         )
-    capped = store.account(admission.capped_account(run.id, plan))
-    caps = attempt_caps(
-        suite,
-        estimator,
-        plan.caps.max_calls if options.max_calls is None else options.max_calls,
-        plan.caps.max_cost_usd if options.max_cost is None else options.max_cost,
-        _round(plan, options),
-        spent=capped["calls"] if capped else 0,
-        distributed=plan.caps.distributed,
-    )
-    plan = structs.replace(
-        plan, caps=caps, legs=plan.legs + 1, redone_rows=plan.redone_rows + redone
-    )
-    return PlannedRun(
-        run_id=run.id,
-        suite=suite,
-        estimator=estimator,
-        plan=plan,
-        launch=launch,
-        work=run,
-        originals=originals,
-    )
+        use, spent = _round(plan, options), capped["calls"] if capped else 0
+        caps = attempt_caps(
+            suite, estimator, limits, use, spent=spent, distributed=before.distributed
+        )
+        plan = structs.replace(
+            plan, caps=caps, legs=plan.legs + 1, redone_rows=plan.redone_rows + redone
+        )
+    return PlannedRun(run.id, suite, estimator, plan, info, run, attached, originals)
 
 
 def _check_only_attaching(run_id: str, options: ResumeOptions) -> None:

@@ -1,28 +1,29 @@
 """Planning a release: each lane is a run like any other, and all of them are one group."""
 
+import sys
 from collections.abc import Iterator
-from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from msgspec import structs
+import msgspec
+from msgspec import Struct
 
-from truegate.analysis.verdict import needs_baseline
 from truegate.core.errors import Refused, suggest
 from truegate.core.files import shown
 from truegate.core.interfaces import Name
+from truegate.core.jsontext import Json, plain
 from truegate.core.release import GATE_FILE, LaneResult, lane_file
 from truegate.core.report import Reason
 from truegate.engine.plan import generation
-from truegate.engine.plan.dataset import plan_run
+from truegate.engine.plan.builder import add_run, check_retries, leave_out_baseline
+from truegate.engine.plan.dataset import DatasetSource
 from truegate.engine.plan.group import PlannedRun, RunGroup
-from truegate.engine.plan.joint import join
+from truegate.engine.report.compare import find_baseline
 from truegate.engine.run.seeding import EVERY_LANE
 from truegate.engine.suite.cases import SuiteCases
-from truegate.engine.suite.loading import LoadedSuite, Override, load_suites
+from truegate.engine.suite.loading import LoadedSuite, Override, read_suite
 from truegate.engine.suite.options import AttemptOptions, RunOptions
 from truegate.engine.suite.release_file import Lane, ReleaseFile, load_release
-from truegate.store.store import Store
 
 
 class GateOptions(AttemptOptions, frozen=True, kw_only=True):
@@ -35,95 +36,133 @@ class GateOptions(AttemptOptions, frozen=True, kw_only=True):
     baseline: Name | None = None
     no_judge: bool = False
     server_generation: str | None = None
+    bundle: Name | None = None
+    key: Name | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.key and not self.bundle:
+            raise Refused("--key signs the bundle.", "Add --bundle DIR.")
         if self.runner_paid is not None and not self.runner:
             raise Refused(
                 "--runner-paid and --runner-free describe the runner. Add --runner MODULE:NAME."
             )
 
 
-class _LaneOptions(RunOptions, frozen=True, kw_only=True):
-    """The lane's `own` overrides come first, so that a flag has the last word."""
+class GateState(Struct, frozen=True, kw_only=True):
+    """What a gate's verdict rests on beside its runs. It is stored, so that the gate can resume.
 
-    own: tuple[Override, ...] = ()
+    Its paths are absolute. `changes` is a digest of how the tracked files differ from `commit`.
+    """
 
-    def overrides(self) -> Iterator[Override]:
-        yield from self.own
-        yield from super().overrides()
-
-
-@dataclass(frozen=True, kw_only=True)
-class ReleasePlan:
-    """`runs` and `absent` hold every lane between them. Close the group after."""
-
-    file: ReleaseFile
-    options: GateOptions
-    group: RunGroup
-    runs: dict[str, PlannedRun]
+    release: str
+    release_digest: str
+    working_folder: str
+    runner: str | None
+    require_live: bool
+    seeded: bool
+    bundle: str | None
+    key: str | None
     absent: dict[str, LaneResult]
     commit: str | None
-    dirty: bool | None
+    changes: str | None
+
+
+@dataclass(frozen=True)
+class ReleasePlan:
+    """The group's members and `state.absent` hold every lane. Close the group after."""
+
+    file: ReleaseFile
+    state: GateState
+    group: RunGroup
+    baselines: tuple[str, ...] = ()
+
+    @property
+    def runs(self) -> dict[str, PlannedRun]:
+        """The lanes that have work left."""
+        by_id = {planned.run_id: planned for planned in self.group.runs}
+        return {name: by_id[it] for name, it in self.group.members.items() if it in by_id}
 
     def inputs(self) -> Iterator[Path]:
-        yield self.file.path
-        yield from self.group.inputs()
-        for name in self.file.lanes:
-            if baseline := baseline_of(self.file, name, self.options.baseline):
-                yield Path(baseline)
+        yield from (self.file.path, *self.group.inputs(), *map(Path, self.baselines))
 
 
 def plan_release(source: str, options: GateOptions, *, dry_run: bool = False) -> ReleasePlan:
     file = load_release(source)
     if (seed := options.seed_failure) not in (None, EVERY_LANE, *file.lanes):
-        raise Refused(f"There is no lane {seed!r} to seed. {suggest(seed or '', file.lanes)}")
-    group, absent = RunGroup(options=options), {}
-    runs: dict[str, PlannedRun] = {}
-    with group.resources as resources:
+        raise Refused(f"There is no lane {seed!r} to seed.", suggest(seed or "", file.lanes))
+    _find_runner(options.runner, file, str(Path.cwd()))
+    absent, baselines = {}, {name: baseline_of(file, name, options.baseline) for name in file.lanes}
+    with RunGroup(options, "gate", dry_run=dry_run).planning() as group:
         for name, lane in file.lanes.items():
-            if why := _absence(file, name, options):
+            if why := _add_lane(group, file, name, options, baselines[name]):
                 absent[name] = _without_a_run(lane, why)
-                continue
-            alone = resources.enter_context(closing(_plan_lane(file, name, options, dry_run)))
-            runs[name] = alone.runs[0]
-            group = replace(group, tree=group.tree or alone.tree)
-        if options.runner and not (absent or any(map(_has_runner, runs.values()))):
+        overrides = (it for planned in group.runs for it in planned.suite.overrides)
+        if options.runner and not (absent or any(it.flag == "--runner" for it in overrides)):
             raise Refused("--runner takes the place of recorded answers, and no lane has any.")
-        join(group, runs.values(), "gate")
-        if runs:
-            shared = options.round or options.round_cap_context
-            group.rehearse(Store.existing(options.store) if shared else None)
-        group = replace(group, resources=resources.pop_all())
-    commit = generation.commit(file.folder)
-    return ReleasePlan(
-        file=file,
-        options=options,
-        group=group,
-        runs=dict(zip(runs, group.runs, strict=True)),
+    state = GateState(
+        release=str(file.path),
+        release_digest=file.digest,
+        working_folder=str(Path.cwd()),
+        runner=options.runner,
+        require_live=file.require_live or options.require_live,
+        seeded=bool(options.seed_failure),
+        bundle=options.bundle and str(Path(options.bundle).absolute()),
+        key=options.key and str(Path(options.key).absolute()),
         absent=absent,
-        commit=commit,
-        dirty=generation.is_dirty(file.folder) if commit else None,
+        commit=generation.commit(file.folder),
+        changes=generation.changes(file.folder),
     )
+    group.state = plain(state)
+    return ReleasePlan(file, state, group, tuple(filter(None, baselines.values())))
 
 
-def lane_overrides(file: ReleaseFile, name: str) -> list[Override]:
-    return [
-        Override(key, value, file.origin.place(("lanes", name, "set", key)))
-        for key, value in file.lanes[name].set.items()
+def reopen_release(stored: Json) -> tuple[ReleaseFile, GateState]:
+    """The release of a stored gate, if it and its code are what they were."""
+    state = msgspec.convert(stored, GateState)
+    file = load_release(state.release)
+    same = {
+        "its release file": file.digest == state.release_digest,
+        "the commit": generation.commit(file.folder) == state.commit,
+        "the uncommitted changes": generation.changes(file.folder) == state.changes,
+    }
+    if changed := [name for name, is_same in same.items() if not is_same]:
+        raise Refused(
+            "The gate cannot be resumed, because its lanes and checks would not be of one release. "
+            f"Changed since it began: {', '.join(changed)}.",
+            "Undo that, or run the gate again.",
+        )
+    _find_runner(state.runner, file, state.working_folder)
+    return file, state
+
+
+def _find_runner(runner: str | None, file: ReleaseFile, working_folder: str) -> None:
+    if runner:  # After the suite's own folder, which is where any function is sought first.
+        sys.path += [str(file.folder), working_folder]
+
+
+def load_lane(
+    file: ReleaseFile, name: str, options: AttemptOptions, runner: Override | None = None
+) -> LoadedSuite:
+    """The lane's own overrides come first, so that a flag has the last word."""
+    lane, flags = file.lanes[name], list(options.overrides())
+    own = [
+        Override(key, it, file.origin.place(("lanes", name, "set", key)))
+        for key, it in lane.set.items()
     ]
-
-
-def load_lane(file: ReleaseFile, name: str, options: AttemptOptions) -> LoadedSuite:
-    overrides = [*lane_overrides(file, name), *options.overrides()]
-    suite, *others = load_suites(file.folder / file.lanes[name].suite, overrides)
+    read = read_suite(file.folder / lane.suite)
+    suite, *others = read.suites([*own, *flags])
     if others:
         raise file.origin.refuse(
             ("lanes", name),
             "its suite has a `matrix`, and a lane is one run. Give each cell a lane of its own, "
             "such as with `set: {matrix.model: [NAME]}`.",
         )
-    return suite
+    return (
+        read.suites([*own, runner, *flags])[0]
+        if runner and not suite.settings.target.live
+        else suite
+    )
 
 
 def baseline_of(file: ReleaseFile, name: str, bundle: str | None) -> str | None:
@@ -136,17 +175,38 @@ def baseline_of(file: ReleaseFile, name: str, bundle: str | None) -> str | None:
     return own and str(file.folder / own)
 
 
-def _absence(file: ReleaseFile, name: str, options: GateOptions) -> Reason | None:
-    """Why the lane has nothing to run. That is a finding of the gate, not a mistake in its use."""
+def _add_lane(
+    group: RunGroup, file: ReleaseFile, name: str, options: GateOptions, baseline: str | None
+) -> Reason | None:
+    """Returns why the lane has nothing to run: a finding of the gate, not a mistake in its use."""
     if not (path := file.folder / file.lanes[name].suite).exists():
         return Reason("missing_lane", f"Its suite {shown(path)} is missing.")
-    cases = SuiteCases(load_lane(file, name, options))
+    target = {"type": "python", "function": options.runner, "paid": options.runner_paid}
+    suite = load_lane(
+        file, name, options, Override("target", target, "--runner") if options.runner else None
+    )
+    cases, warnings, report = SuiteCases(suite), list[str](), None
     try:
-        if any(placed.case.enabled for placed in cases.read()):
-            return None
+        if not any(placed.case.enabled for placed in cases.read()):
+            return Reason("no_cases", f"{cases.name} has no enabled case.")
     except Refused as refusal:
         return Reason("no_cases", f"It has no case that can be read: {refusal}")
-    return Reason("no_cases", f"{cases.name} has no enabled case.")
+    if options.retries is None:  # The flag is for the other lanes.
+        check_retries(suite)
+    try:
+        report = None if options.no_judge else find_baseline(baseline, options.store)
+    except Refused as refusal:
+        leave_out_baseline(group, suite, refusal, warnings)
+    own = RunOptions(
+        round=options.round,
+        round_cap_context=options.round_cap_context,
+        no_judge=options.no_judge,
+        server_generation=options.server_generation,
+        seed_failure=options.seed_failure in (name, EVERY_LANE),
+    )
+    add_run(group, DatasetSource(suite, own, group, cases), name=name, baseline=report)
+    group.runs[-1].plan.provenance.warnings.extend(warnings)
+    return None
 
 
 def _without_a_run(lane: Lane, why: Reason) -> LaneResult:
@@ -158,36 +218,3 @@ def _without_a_run(lane: Lane, why: Reason) -> LaneResult:
         verdict="blocked",
         reasons=[why],
     )
-
-
-def _has_runner(planned: PlannedRun) -> bool:
-    return any(override.flag == "--runner" for override in planned.launch.overrides)
-
-
-def _plan_lane(file: ReleaseFile, name: str, options: GateOptions, dry_run: bool) -> RunGroup:
-    settings, own = load_lane(file, name, options).settings, lane_overrides(file, name)
-    if options.runner and not settings.target.live:
-        runner = {"type": "python", "function": options.runner, "paid": options.runner_paid}
-        own.append(Override("target", runner, "--runner"))
-    shared = {key: getattr(options, key) for key in AttemptOptions.__struct_fields__}
-    shared.update(max_calls=None, max_cost=None)  # These cap the lanes together.
-    if not settings.target.may_retry:
-        shared.update(retries=None)
-    alone = _LaneOptions(
-        **shared,
-        own=tuple(own),
-        no_judge=options.no_judge,
-        server_generation=options.server_generation,
-        seed_failure=options.seed_failure in (name, EVERY_LANE),
-    )
-    path = file.folder / file.lanes[name].suite
-    baseline = None if options.no_judge else baseline_of(file, name, options.baseline)
-    try:
-        return plan_run(path, structs.replace(alone, baseline=baseline), dry_run=dry_run)
-    except Refused as refusal:
-        if not baseline or needs_baseline(settings.gate):
-            raise
-        # No budget rests on the comparison, so a change of graders need not stop the gate.
-        planned = plan_run(path, alone, dry_run=dry_run)
-        planned.runs[0].plan.provenance.warnings.append(f"Its baseline is left out. {refusal}")
-        return planned

@@ -19,6 +19,8 @@ from truegate.core.secrets import Secrets
 from truegate.engine.release.checks import not_run, run_check
 from truegate.engine.release.plan import ReleasePlan
 from truegate.engine.suite.release_file import ReleaseFile
+from truegate.store.database import FAILURES
+from truegate.store.groups import save_group
 
 
 def run_checks(
@@ -39,15 +41,15 @@ def conclude_release(
     plan: ReleasePlan, ran: Sequence[Report], checks: dict[str, CheckResult]
 ) -> Release:
     """`ran` has the report of each of the plan's runs. A check may have built an artifact."""
-    file, reports = plan.file, dict(zip(plan.runs, ran, strict=True))
+    file, state, reports = plan.file, plan.state, plan.group.reports(ran)
     lanes: dict[str, LaneResult] = {
-        name: plan.absent.get(name)
+        name: state.absent.get(name)
         or lane_result(reports[name], it.suite, critical=it.critical, optional=it.optional)
         for name, it in file.lanes.items()
     }
     artifacts = dict(_artifacts(file))
-    labels = release_labels(reports, seeded=bool(plan.options.seed_failure))
-    require_live = file.require_live or plan.options.require_live
+    labels = release_labels(reports, seeded=state.seeded)
+    require_live = state.require_live
     verdict, reasons = decide_release(lanes, checks, artifacts, labels, require_live=require_live)
     gate = GateReport(
         format=GATE_FORMAT,
@@ -58,11 +60,11 @@ def conclude_release(
         release=well_formed(shown(file.path)),
         created_at=timestamp(),
         require_live=require_live,
-        runner=plan.options.runner,
+        runner=state.runner,
         lanes=lanes,
         checks=checks,
-        commit=plan.commit,
-        dirty=plan.dirty,
+        commit=state.commit,
+        dirty=bool(state.changes) if state.commit else None,
         platform={
             "system": platform.platform(),
             "python": platform.python_version(),
@@ -72,6 +74,13 @@ def conclude_release(
         release_digest=file.digest,
     )
     return Release(gate, reports)
+
+
+def close_gate(plan: ReleasePlan) -> None:
+    """Note that the gate has had its checks and its bundle, so only lanes can have work left."""
+    if (group := plan.group).members:
+        with suppress(*FAILURES), group.database.writing() as connection:
+            save_group(group.database, connection, group.stored(is_open=False))
 
 
 def _artifacts(file: ReleaseFile) -> Iterator[tuple[str, str | None]]:

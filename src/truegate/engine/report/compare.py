@@ -2,6 +2,7 @@
 
 import os
 
+from truegate.analysis.baseline import check_usable
 from truegate.analysis.pairing import compare_reports
 from truegate.core.comparison import Comparison
 from truegate.core.errors import Refused
@@ -34,4 +35,5 @@ def find_baseline(run: Report | str | None, location: Location) -> Report | None
             f"Run {report.run_id} stopped early, so it has no result for most of its cases. A "
             "baseline needs them all: name a run without --stop-early."
         )
+    check_usable(report)
     return report

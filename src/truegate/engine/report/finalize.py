@@ -21,6 +21,9 @@ _NOT_RUN = Outcome(error="not run: the run stopped first", error_kind="not_run")
 _SKIPPED = Outcome(error="not run: the verdict was already settled", error_kind="not_run")
 _MOST_MODELS = 20
 
+# Why a regrade of an unfinished run is unfinished too.
+UNANSWERED = "unanswered"
+
 # Even with every row saved, a killed run has not passed the checks that come before a report.
 KILLED = Reason("interrupted", "The process ended before the run did.")
 
@@ -40,14 +43,19 @@ def finalize(
     builder, digest = ReportBuilder(plan, settled=settled), ReportDigest()
     models: defaultdict[str, set[str]] = defaultdict(set)
     priced = not plan.is_metered  # Such a target may still report each of its costs.
+    unanswered = 0
     for encoded in run.encoded_rows():
         row = decode_row(encoded)
         builder.add(row)
         digest.add(encoded)
         _note_models(row, models)
+        unanswered += row.error_kind == "not_run" and row.status != "skipped"
         priced = priced and (row.cost_usd is not None or row.error_kind == "not_run")
     if not (plan.is_metered or priced):
         spend = structs.replace(spend, cost_usd=None, metered=False)
+    if unanswered and plan.parent and not stopped:
+        missing = f"{counted(unanswered, 'row')} of run {plan.parent} never ran"
+        stopped = Reason(UNANSWERED, f"Unfinished: {missing}, so there is no answer to grade.")
     reasons = []
     if plan.redone_rows:
         redone = counted(plan.redone_rows, "indeterminate row")
@@ -109,4 +117,5 @@ def _fill_missing(store: Store, run: StoredRun, outcome: Outcome, status: RowSta
         Saved(at, False, it.status, jsontext.encode(it)) for at, it in islice(rows, 500)
     ]:
         with store.database.writing() as connection:
+            run.check_fence(connection)
             run.save(connection, part)

@@ -64,6 +64,8 @@ def find_report(reference: str, store: Store | None, *, may_write: bool = False)
             if store.is_dispatched(run.id):
                 raise Refused(f"Run {run.id} is with its workers. Attach: truegate resume {run.id}")
             if (run := find_run(run.id, store)).status == "running":
+                with store.database.writing() as connection:
+                    run.take_over(connection)  # Its process may only have lost the lock.
                 account = store.account(run_account(run.id))
                 spend = spend_of(account.used if account else {})
                 return run.finish(*finalize(store, run, KILLED, spend))

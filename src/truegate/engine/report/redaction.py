@@ -12,6 +12,7 @@ from truegate.core.plan import Plan
 from truegate.core.records import Case, Row, Trial
 from truegate.core.secrets import MASK, Secrets, masked
 from truegate.core.spelling import decode_spelt, encode_spelt
+from truegate.core.trace import was_redacted
 from truegate.store.run import decode_trial
 
 # All else is redacted, so that a new field is safe.
@@ -55,7 +56,7 @@ def _redacted(record: dict[str, Json], secrets: Secrets) -> dict[str, Json]:
 
 def is_gradable(saved: Row) -> bool:
     """Whether the saved answer is the one that was given. A check for a leak would pass a mask."""
-    return saved.error is None and not saved.details.get("redacted")
+    return saved.error is None and not was_redacted(saved)
 
 
 def redacted_trials(

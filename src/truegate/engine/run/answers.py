@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from msgspec import structs
 
 from truegate.core.interfaces import Target
-from truegate.core.jsontext import Json, as_text
+from truegate.core.jsontext import as_text
 from truegate.core.records import Outcome
-from truegate.core.replies import CUT, is_finished, split_reasoning
+from truegate.core.replies import is_finished, split_reasoning
 from truegate.core.text import excerpt
+from truegate.core.trace import played_turns
 from truegate.engine.run.grading import Check
 
 
@@ -21,8 +22,7 @@ def read_answer(outcome: Outcome, target: Target, checks: Sequence[Check]) -> Ou
     outcome = _without_reasoning(outcome)
     if outcome.error is not None or not (problem := _unfinished(outcome, target, checks)):
         return outcome
-    details = outcome.details | {CUT: True}
-    return structs.replace(outcome, error=problem, error_kind="reply", details=details)
+    return structs.replace(outcome, error=problem, error_kind="reply", cut=True)
 
 
 def _without_reasoning(outcome: Outcome) -> Outcome:
@@ -46,9 +46,10 @@ def _unfinished(outcome: Outcome, target: Target, checks: Sequence[Check]) -> st
             return f"the reply is empty, and {ending}. Check `max_tokens` and any filter"
         if outcome.details.get("reasoning"):
             return "the reply has reasoning, and no answer after it. Check `max_tokens`"
-    for end in () if target.accept_cut else (*_earlier_endings(outcome.details), reason):
+    endings = [*(turn.terminal_reason for turn in played_turns(outcome)), reason]
+    for end in () if target.accept_cut else endings:
         if not is_finished(end, target.finished_reasons) and not is_finished(
-            end, [it for grader, _ in checks for it in grader.expected_endings()]
+            end, [it for check in checks for it in check.grader.expected_endings()]
         ):
             return (
                 f"the reply ended with {excerpt(end or '')!r}, so it may not be whole. Raise "
@@ -56,10 +57,3 @@ def _unfinished(outcome: Outcome, target: Target, checks: Sequence[Check]) -> st
                 "`finished_reasons` if that is a normal end"
             )
     return None
-
-
-def _earlier_endings(details: dict[str, Json]) -> list[str]:
-    if not isinstance(turns := details.get("turns"), list):
-        return []
-    endings = (turn.get("terminal_reason") for turn in turns if isinstance(turn, dict))
-    return [ending for ending in endings if isinstance(ending, str)]

@@ -1,5 +1,6 @@
 """An attempt at a run, with every key read and every function imported before any call."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AsyncExitStack
@@ -22,7 +23,10 @@ from truegate.engine.suite.graders import GraderSet
 from truegate.engine.suite.loading import LoadedSuite
 from truegate.store.run import Work
 from truegate.store.writer import Writer
+from truegate.targets.command import Command
 from truegate.usercode.exits import hold_exits, release_exits
+
+_OTHER_DESCRIPTORS = 64
 
 
 class RunAttempt:
@@ -48,20 +52,18 @@ class RunAttempt:
         )
         self.origins: set[str] = set()
         shared: dict[str, Any] = {"origins": self.origins}
-        answers, judges = (
-            Context(suite.workspace, meter, secrets, stack, shared, subject)
-            for meter in self._meters
-        )
+        context = Context(suite.workspace, secrets, stack, shared, subject, caps.concurrency == 1)
+        _allow_descriptors(min(caps.concurrency, plan.selection.rows), suite)
         secrets.keep_literals(jsontext.builtins([settings.target, settings.graders]))
         if estimator.runs_user_code:
             hold_exits()
             stack.callback(release_exits)
         try:
-            self._answer = _open_target(suite, answers) if estimator.answering else None
+            self._answer = _open_target(suite, context) if estimator.answering else None
             if self._answer and SEEDED in plan.labels:
                 self._answer = seeded(self._answer)
             self._grader_set = GraderSet(
-                suite, lambda grader: Check.open(grader, judges, plan.judging)
+                suite, lambda grader: Check.open(grader, context, plan.judging)
             )
             self._open_own_graders(estimator)
         except Refused as refusal:
@@ -83,12 +85,15 @@ class RunAttempt:
         statuses: Counter[str],
         guards: Sequence[Guard] = (),
         finished: Callable[[Work, RowStatus], None] | None = None,
+        tries: int = 0,
     ) -> None:
         """Run the loop over `work`, which has at most so many `rows`."""
         for meter in self._meters:
             meter.writer = writer
         loop = Loop(
             answer=self._answer,
+            answer_meter=self._meters[0],
+            judge_meter=self._meters[1],
             target=self._target,
             grader_set=self._grader_set,
             guards=guards,
@@ -97,8 +102,31 @@ class RunAttempt:
             cancel=self.cancel,
             statuses=statuses,
             finished=finished,
+            tries=tries,
         )
         await loop.run(work, min(self._concurrency, rows))
+
+
+def _allow_descriptors(in_flight: int, suite: LoadedSuite) -> None:
+    """Raise this process's limit on open files to what so many calls take, or refuse."""
+    if sys.platform == "win32":
+        return
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    # A command has three pipes and a process. A judge keeps a connection beside the target's.
+    each = 5 if isinstance(suite.settings.target, Command) else 2
+    if soft == resource.RLIM_INFINITY or (needed := in_flight * each + _OTHER_DESCRIPTORS) <= soft:
+        return
+    if hard != resource.RLIM_INFINITY and needed > hard:
+        most = max((hard - _OTHER_DESCRIPTORS) // each, 1)
+        message = f"this may take {needed:,} open files, and the system allows {hard:,}."
+        raise suite.origin.refuse(
+            ("concurrency",), f"{message} Lower it to {most:,}, or raise `ulimit -n`."
+        )
+    resource.setrlimit(
+        resource.RLIMIT_NOFILE, (min(2 * needed, hard) if hard > 0 else needed, hard)
+    )
 
 
 def _open_target(suite: LoadedSuite, context: Context) -> Answer:

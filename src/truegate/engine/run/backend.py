@@ -1,10 +1,12 @@
 """Who carries out a run's trials: this process, or workers."""
 
 import os
+import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Generator, Iterator
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack, closing, contextmanager
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import sqlalchemy as sa
@@ -18,6 +20,7 @@ from truegate.core.secrets import Secrets
 from truegate.engine.plan import pinning
 from truegate.engine.plan.generation import GenerationGuard, Tree
 from truegate.engine.plan.group import PlannedRun, RunGroup
+from truegate.engine.plan.saved import failed
 from truegate.engine.report.redaction import redacted_plan
 from truegate.engine.run.attempt import RunAttempt
 from truegate.engine.run.feed import Feed
@@ -29,6 +32,9 @@ from truegate.store.ledger import Amounts, run_account
 from truegate.store.run import StoredRun, Work
 from truegate.store.store import Store
 from truegate.store.writer import Writer
+from truegate.usercode.watchdog import Watchdog, take_note
+
+_STUCK = "the suite's own code got stuck in this case, and the process had to be ended"
 
 
 class Ending(NamedTuple):
@@ -67,7 +73,12 @@ class LocalBackend:
     ) -> None:
         self._planned = planned
         self._attempt = RunAttempt(
-            planned.suite, planned.estimator, planned.plan, planned.launch.subject, secrets, stack
+            planned.suite,
+            planned.estimator,
+            planned.plan,
+            planned.resume_info.subject,
+            secrets,
+            stack,
         )
         self.cancel = self._attempt.cancel
         self.secrets = secrets
@@ -89,12 +100,24 @@ class LocalBackend:
         left = feed.work() if feed else run.work()
         if originals := self._planned.originals:
             left = (structs.replace(it, trial=originals.get(it.position, it.trial)) for it in left)
+        note = store.database.folder / "locks" / f"{run.id}.stuck"
+        if (stuck := take_note(note)) is not None:
+            left = (failed(it, _STUCK) if it.trial.case.id == stuck else it for it in left)
         try:
-            with closing(_or_stop(left)) as work:
+            with self._watched(store, run, note), closing(_or_stop(left)) as work:
                 await self._attempt.work(writer, work, rows, statuses, guards, finished)
         finally:
             await writer.close()
         return Ending(writer.used, writer.failure)
+
+    @contextmanager
+    def _watched(self, store: Store, run: StoredRun, note: Path) -> Iterator[None]:
+        """The user's code may get stuck, and may open the store's files."""
+        if not self._planned.estimator.runs_user_code or sys.platform == "win32":
+            yield
+            return
+        with store.database.exposed() as file, closing(Watchdog(run.id, note, file)):
+            yield
 
     async def check_source(self) -> None:
         for guard in self._guards:

@@ -17,6 +17,7 @@ from truegate.engine.run.backend import Backend, Backends, Ending, local_backend
 from truegate.engine.run.quarantine import quarantine
 from truegate.engine.spend import admission
 from truegate.store.database import FAILURES, describe_failure
+from truegate.store.groups import save_group
 from truegate.store.locking import holding
 from truegate.store.run import StoredRun
 from truegate.store.store import Store
@@ -60,7 +61,7 @@ async def execute(
     store: Store | None = None,
     backends_for: Backends = local_backends,
 ) -> list[Report]:
-    """One report a run. The runs run in turn, once all of them are open and admitted."""
+    """One report a run. They go in turn, once all of them are open and admitted."""
     require_consent(group)
     watch, reports = watch or Watch(), []
     async with AsyncExitStack() as stack:
@@ -83,17 +84,21 @@ def _admit(group: RunGroup, store: Store, backends: list[Backend]) -> list[Store
                 runs.append(planned.work)
             else:
                 group.resources.enter_context(holding(store, planned.run_id))
-                launch, plan = (
-                    jsontext.encode(planned.launch),
+                info, plan = (
+                    jsontext.encode(planned.resume_info),
                     redacted_plan(planned.plan, backend.secrets),
                 )
                 trials = redacted_trials(planned.work, backend.secrets, planned.originals)
-                runs.append(store.add_run(planned.run_id, now, launch, plan, trials))
+                runs.append(store.add_run(planned.run_id, now, info, plan, trials))
         try:
             for planned in group.runs:
                 _check_shareable(planned)
             with store.opening(*group.account_ids()) as (connection, accounts):
                 group.admit(accounts)
+                if group.kind:
+                    save_group(
+                        store.database, connection, group.stored(is_open=group.kind == "gate")
+                    )
                 for backend, run in zip(backends, runs, strict=True):
                     if group.retry_errors:
                         run.reopen_errors(connection)

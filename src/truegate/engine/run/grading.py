@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from truegate.core.errors import CannotTell, Stop
-from truegate.core.interfaces import Context, Grade, Grader
+from truegate.core.interfaces import Context, Grade, Grader, LocalGrader, TrialContext
 from truegate.core.records import Case, Outcome, RowStatus, Score
 from truegate.engine.plan.saved import has_failed
 from truegate.engine.suite.graders import is_left_out
@@ -16,25 +16,38 @@ from truegate.usercode.calling import describe_exception
 
 
 class Check(NamedTuple):
-    """A grader, open; or with no `grade`, left out."""
+    """A grader, open. One that is not local has a `grade`, unless it is left out."""
 
     grader: Grader
-    grade: Grade | None
+    grade: Grade | None = None
+    is_local: bool = False
 
     @classmethod
     def open(cls, grader: Grader, context: Context, judging: bool) -> "Check":
+        if isinstance(grader, LocalGrader):
+            return cls(grader, is_local=True)
         return cls(grader, None if is_left_out(grader, judging) else grader.open(context))
 
-    async def score(self, case: Case, outcome: Outcome) -> Score:
+    def score_locally(self, case: Case, outcome: Outcome) -> Score:
+        try:
+            return self._finished(self.grader.grade(case, self._graded_part(outcome)))  # type: ignore[attr-defined]
+        except Exception as error:
+            return self._undecided(error)
+
+    async def score(self, trial: TrialContext, outcome: Outcome) -> Score:
         assert self.grade
         try:
-            score = await self.grade(case, self._graded_part(outcome))
+            return self._finished(await self.grade(trial, self._graded_part(outcome)))
         except Stop:
             raise
-        except CannotTell as doubt:
-            score = Score("indeterminate", reason=str(doubt))
         except Exception as error:
-            score = Score("indeterminate", reason=describe_exception(error))
+            return self._undecided(error)
+
+    def _undecided(self, error: Exception) -> Score:
+        reason = str(error) if isinstance(error, CannotTell) else describe_exception(error)
+        return Score("indeterminate", reason=reason, grader=self.grader.name)
+
+    def _finished(self, score: Score) -> Score:
         status, reason = score.status, score.reason
         if self.grader.negate and status == "pass":
             status, reason = "fail", reason or "passed, and the grader is negated"
@@ -58,7 +71,11 @@ class Check(NamedTuple):
 
 
 def row_status(checks: Sequence[Check], scores: Mapping[str, Score]) -> RowStatus:
-    deciding = {scores[it.name].status for it, grade in checks if grade and not it.report_only}
+    deciding = {
+        scores[it.name].status
+        for it, grade, local in checks
+        if (grade or local) and not it.report_only
+    }
     if "indeterminate" in deciding:
         return "indeterminate"
     return "fail" if "fail" in deciding else "pass" if deciding else "ungraded"
@@ -69,10 +86,10 @@ def scores_of_a_part(
 ) -> tuple[RowStatus, dict[str, Score]]:
     """For an answer that is not whole: it fails if a failure was seen, and can never pass."""
     if outcome.error is not None and (outcome.output or outcome.tool_calls or outcome.details):
-        seen = (check.violation(case, outcome) for check in checks if check.grade)
+        seen = (check.violation(case, outcome) for check in checks if check.is_local)
         scores = {score.grader: score for score in seen if score} | scores
     if not has_failed(checks, scores.values()):
         return "indeterminate", scores
     reason = "the whole answer is not there to grade"
-    unseen = {it.name: Score("indeterminate", reason=reason, grader=it.name) for it, _ in checks}
+    unseen = {it.name: Score("indeterminate", reason=reason, grader=it.name) for it, *_ in checks}
     return "fail", unseen | scores

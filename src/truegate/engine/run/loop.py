@@ -5,16 +5,17 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from msgspec import structs
+
 from truegate.core.cancelling import GRACE_SECONDS, CancelToken
 from truegate.core.errors import Drift, Stop
-from truegate.core.interfaces import Answer, Target
+from truegate.core.interfaces import Answer, Meter, Target, TrialContext
 from truegate.core.records import Outcome, RowStatus, Score
 from truegate.core.secrets import Secrets
 from truegate.engine.plan.saved import is_kept, kept_scores
 from truegate.engine.report.redaction import encode_row, is_gradable
 from truegate.engine.run.answers import read_answer
 from truegate.engine.run.grading import Check, row_status, scores_of_a_part
-from truegate.engine.spend.meter import redoing
 from truegate.engine.suite.graders import GraderSet
 from truegate.store.run import Saved, Work
 from truegate.store.writer import Writer
@@ -22,10 +23,14 @@ from truegate.store.writer import Writer
 # Called with the phase that a case has reached. Raises Stop to end the run.
 Guard = Callable[[str], Awaitable[None]]
 
+_BEGUN = Outcome(error="not run: the run stopped first", error_kind="not_run")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Loop:
     answer: Answer | None  # None where every trial brings its own.
+    answer_meter: Meter
+    judge_meter: Meter
     target: Target
     grader_set: GraderSet[Check]
     guards: Sequence[Guard]
@@ -34,6 +39,8 @@ class Loop:
     cancel: CancelToken
     statuses: Counter[str]
     finished: Callable[[Work, RowStatus], None] | None = None
+    # If not 0, each unfinished row says that its trial has been begun so often.
+    tries: int = 0
 
     async def run(self, work: Iterator[Work], concurrency: int) -> None:
         async with self.cancel.abandoning(), asyncio.TaskGroup() as workers:
@@ -50,19 +57,30 @@ class Loop:
     async def _evaluate(self, item: Work) -> None:
         trial, saved = item.trial, item.saved
         case, checks = trial.case, self.grader_set.of(trial.case.graders)
-        redoing.set(item.redo)
 
         outcome, scores, whole = trial.answer, {}, True
+        if self.tries:
+            await self._secure(
+                item,
+                saved.outcome if saved else _BEGUN,
+                checks,
+                kept_scores(saved) if saved else {},
+            )
         if saved and is_kept(saved, checks):
             outcome, scores, whole = saved.outcome, kept_scores(saved), is_gradable(saved)
         elif outcome is None:
             assert self.answer
             for guard in self.guards:
                 await guard("before_answer")
-            outcome = await self.answer(case)
+            outcome = await self.answer(TrialContext(case, self.answer_meter, item.redo))
         outcome = read_answer(outcome, self.target, checks)
         if whole and outcome.error is None:
-            await self._grade(item, outcome, checks, scores)
+            # Local graders go first, so that a failure which they see is saved with the answer.
+            for check in checks:
+                if check.is_local and check.grader.name not in scores:
+                    scores[check.grader.name] = check.score_locally(case, outcome)
+            if self.guards or len(scores) < len(checks):
+                await self._grade(item, outcome, checks, scores)
             status = row_status(checks, scores)
         else:
             status, scores = scores_of_a_part(case, outcome, checks, scores)
@@ -76,20 +94,13 @@ class Loop:
     async def _grade(
         self, item: Work, outcome: Outcome, checks: list[Check], scores: dict[str, Score]
     ) -> None:
-        """Instant checks go first, so that a failure which they see is saved with the answer."""
-        case, slow = item.trial.case, []
-        for check in checks:
-            if check.grade and check.grader.name not in scores:
-                if check.grader.instant:
-                    scores[check.grader.name] = await check.score(case, outcome)
-                else:
-                    slow.append(check)
         for guard in self.guards:
             await self._secure(item, outcome, checks, scores)
             await guard("after_answer")
-        for check in slow:
+        trial = TrialContext(item.trial.case, self.judge_meter, item.redo)
+        for check in [it for it in checks if it.grade and it.grader.name not in scores]:
             await self._secure(item, outcome, checks, scores)
-            scores[check.grader.name] = await check.score(case, outcome)
+            scores[check.grader.name] = await check.score(trial, outcome)
 
     async def _secure(
         self, item: Work, outcome: Outcome, checks: list[Check], scores: dict[str, Score]
@@ -108,11 +119,13 @@ class Loop:
     ) -> bool:
         """A row with no status is not final. True if the writer is far behind."""
         found, missing = [], []
-        for grader, _ in checks:
+        for grader, *_ in checks:
             if score := scores.get(grader.name):
                 found.append(score)
             else:
                 missing.append(grader.name)
         row = item.trial.row(outcome, status or "indeterminate", found, tuple(missing))
+        if self.tries and not status:
+            row = structs.replace(row, tries=self.tries)
         payload = encode_row(row, self.secrets)
         return self.writer.save(Saved(item.position, status is not None, row.status, payload))

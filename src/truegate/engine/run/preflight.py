@@ -2,33 +2,24 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 
 from truegate.core.errors import Refused
-from truegate.core.interfaces import Charge, Context, Probe
-from truegate.core.records import Outcome
+from truegate.core.interfaces import Context, Probe
 from truegate.core.secrets import Secrets
 from truegate.engine.suite.loading import LoadedSuite, Source, load_suites
 from truegate.engine.suite.options import RunOptions
-from truegate.engine.suite.resume_info import ResumeInfo
-
-
-class _NoMeter:
-    async def call(self, send: Callable[[], Awaitable[Outcome]], charge: Charge | None) -> Outcome:
-        raise Refused("A preflight makes no metered call.")
+from truegate.engine.suite.resume_info import new_subject
 
 
 async def preflight(source: Source, options: RunOptions) -> list[Probe]:
     """Each address is probed once, however many cells of a matrix use it."""
     suites = load_suites(source, list(options.overrides()))
-    subject, secrets = ResumeInfo.of(suites[0], ()).subject, Secrets(os.environ)
+    subject, secrets = new_subject(), Secrets(os.environ)
     probes: list[Probe] = []
     async with AsyncExitStack() as stack:
         for suite in {getattr(it.settings.target, "url", None): it for it in suites}.values():
-            probes += await _probe(
-                suite, Context(suite.workspace, _NoMeter(), secrets, stack, {}, subject)
-            )
+            probes += await _probe(suite, Context(suite.workspace, secrets, stack, {}, subject))
     if not probes:
         raise Refused("Only an `sse` target has a preflight. Use --dry-run to check this suite.")
     return [Probe(probe.ok, secrets.redact_error(probe.message)) for probe in probes]

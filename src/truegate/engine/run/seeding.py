@@ -3,8 +3,8 @@
 import os
 
 from truegate.analysis.seeding import corrupt
-from truegate.core.interfaces import Answer
-from truegate.core.records import Case, Outcome
+from truegate.core.interfaces import Answer, TrialContext
+from truegate.core.records import Outcome
 
 SEED_VARIABLE = "TRUEGATE_SEED_FAILURE"
 EVERY_LANE = "*"
@@ -20,7 +20,7 @@ def seed_in_environment() -> str | None:
 
 
 def seeded(answer: Answer) -> Answer:
-    async def corrupted(case: Case) -> Outcome:
-        return corrupt(await answer(case))
+    async def corrupted(trial: TrialContext) -> Outcome:
+        return corrupt(await answer(trial))
 
     return corrupted

@@ -6,6 +6,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Generator
 from contextlib import AsyncExitStack, closing
+from itertools import islice
 from pathlib import Path
 
 from msgspec import structs
@@ -15,6 +16,7 @@ from truegate.core.digests import digest_value
 from truegate.core.errors import Drift, Refused, Stop
 from truegate.core.files import digest_file
 from truegate.core.secrets import Secrets
+from truegate.engine.plan.saved import failed
 from truegate.engine.run.attempt import RunAttempt
 from truegate.engine.run.worker_spec import check_code, find_suite, read_spec
 from truegate.engine.spend import admission
@@ -30,6 +32,7 @@ LEAVING = Stop("worker_leaving", "The worker is leaving.")
 _OWN_TROUBLE = (LEAVING.code, "store_lost")
 # A shard that has outlived this many workers is taken to be what ends them.
 _MOST_EPOCHS = 10
+_MOST_TRIES = 2
 
 # Each source file that stays imported for as long as this process lives, and its digest then.
 _imported: dict[Path, str] = {}
@@ -89,11 +92,13 @@ class ShardRunner:
     async def work(self, claim: Claim) -> bool:
         """Run the loop on a shard. True if every row of it is then final."""
         cancel, span, left = self.attempt.cancel, claim.span, len(claim.span)
-        if claim.epoch > _MOST_EPOCHS:
+        if claim.epoch > _MOST_EPOCHS and not self._estimator.runs_user_code:
             message = f"Shard {claim.number} was begun {_MOST_EPOCHS} times, and never finished."
             cancel.request(Stop("worker_failed", message))
         writer = ShardWriter(self._store, self._run, self._accounts, cancel.request, claim)
         try:
+            if claim.epoch > 1 and self._estimator.runs_user_code:
+                await self._try_suspects(writer, span)
             while left and not cancel.stop:
                 with closing(self._until_outage(span)) as work:
                     await self.attempt.work(writer, work, left, Counter())
@@ -108,6 +113,21 @@ class ShardRunner:
         if not writer.failure:  # A worker that was fenced speaks for nobody.
             await self._tell_the_others()
         return not left
+
+    async def _try_suspects(self, writer: ShardWriter, span: range) -> None:
+        """One of the trials that were in flight may be what ended the last worker. Each now runs
+        alone, with a mark in its row until it is done. Too many marks make it indeterminate."""
+        with closing(self._until_outage(span)) as work:
+            suspects = list(islice(work, self._run.plan.caps.concurrency))
+        for item in suspects:
+            if self.attempt.cancel.stop:
+                return
+            if (tries := item.saved.tries if item.saved else 0) >= _MOST_TRIES:
+                item = failed(
+                    item, "the suite's own code ended the worker each time it ran this case"
+                )
+            await self.attempt.work(writer, iter([item]), 1, Counter(), tries=tries + 1)
+            await writer.flush()
 
     def _until_outage(self, span: range) -> Generator[Work, None, None]:
         """Calls in flight end and are saved while the database is away. Then reading goes on."""

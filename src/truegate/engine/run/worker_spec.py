@@ -1,6 +1,7 @@
 """What a worker is told of a suite, and how it checks that its own code is the plan's."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,6 +21,8 @@ from truegate.core.spelling import decode_spelt, encode_spelt
 from truegate.engine.plan import pinning
 from truegate.engine.plan.estimator import Estimator
 from truegate.engine.suite.loading import LoadedSuite, SuiteSettings, expand_grader, has_transcripts
+
+_IMPORTS_DBOS = re.compile(rb"^\s*(?:from dbos\b|import (?:[\w., ]*, *)?dbos\b)", re.M)
 
 
 class WorkerSpec(Struct, frozen=True, kw_only=True):
@@ -47,6 +50,12 @@ def write_spec(suite: LoadedSuite, estimator: Estimator) -> bytes:
             "Workers import the code that they run. In place of a function, give its name: "
             "{'type': 'python', 'function': 'module:name'}."
         )
+    for path in sorted(estimator.files()):
+        if path.suffix == ".py" and _IMPORTS_DBOS.search(path.read_bytes()):
+            raise Refused(
+                f"{shown(path)} imports DBOS. A process has one, and a worker's is its queue.",
+                "Use a `command` or `http` target for this code, or remove --distributed.",
+            )
     parts = decode_spelt(encode_spelt({"target": settings.target, "graders": settings.graders}))
     files = {name: workspace.data_file(name) for name in estimator.target.data}
     own = [(place, list(graders)) for place, graders in estimator.own_graders.values()]

@@ -79,9 +79,7 @@ def total_bound(plans: Sequence[Plan]) -> Bound:
 
 def capped_account(run_id: str, plan: Plan) -> str:
     """The account that --max-calls and --max-cost limit."""
-    if plan.joint_account:
-        return plan.joint_account
-    return f"matrix:{plan.matrix.id}" if plan.matrix else run_account(run_id)
+    return plan.group_id or run_account(run_id)
 
 
 def accounts_of(run_id: str, plan: Plan) -> dict[str, Amounts]:
@@ -104,7 +102,7 @@ def admit(accounts: dict[str, Account], legs: Sequence[Applicant]) -> None:
     for name, limits in accounts_of(*legs[0][:2]).items():
         denial = ledger.check(accounts[name], wanted, limits)
         if denial and not denial.wait:
-            raise Refused(_refusal(denial, accounts[name], unbounded))
+            raise _refusal(denial, accounts[name], unbounded)
     for run_id, plan, _ in legs:
         own = accounts[run_account(run_id)]
         own.limits["consented"] = own["consented"] + plan.caps.bound.calls
@@ -182,14 +180,14 @@ def _remedy(denial: Denial) -> str:
     return "raise --max-cost" if denial.counter == COST else f"raise --max-calls to {needed}"
 
 
-def _refusal(denial: Denial, account: Account, unbounded: set[str]) -> str:
+def _refusal(denial: Denial, account: Account, unbounded: set[str]) -> Refused:
     if denial.counter == "closed":
-        return (
-            f"The {_owner(denial)} was closed by the quarantine of run {account.closed}. Reconcile "
-            "its spend, then reopen it with `truegate round open`."
+        return Refused(
+            f"The {_owner(denial)} was closed by the quarantine of run {account.closed}.",
+            "Reconcile its spend, then reopen it with `truegate round open`.",
         )
     if denial.wanted is None:
-        return (
+        return Refused(
             f"A cap on dollars needs the worst case of every call, and that of "
             f"{' and '.join(sorted(unbounded))} is unknown. Give a model `max_tokens` and "
             "`price: {input: ..., output: ...}` in USD a million tokens, or anything paid a "
@@ -199,9 +197,11 @@ def _refusal(denial: Denial, account: Account, unbounded: set[str]) -> str:
     if denial.counter == COST:
         need = f"up to {_amount(denial, denial.wanted)} for one call"
     spent = f", of which {_amount(denial, denial.used)} is spent" if denial.used else ""
-    return (
+    return Refused(
         f"The run needs {need}, but the {_NAMES[denial.counter]} of {_owner(denial)} is "
-        f"{_amount(denial, denial.limit)}{spent}. Select fewer cases, or {_remedy(denial)}."
+        f"{_amount(denial, denial.limit)}{spent}.",
+        f"Select fewer cases, or {_remedy(denial)}.",
+        code="cap_on_calls" if denial.counter == "calls" else "cap",
     )
 
 

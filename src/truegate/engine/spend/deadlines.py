@@ -1,4 +1,5 @@
-"""One timer for all of a meter's calls. `asyncio.timeout` on each costs 5% of a fast call."""
+"""One timer for all of a meter's calls. `asyncio.timeout` on each costs 5% of a fast call, and
+would count against every call the time for which something else kept the loop."""
 
 import asyncio
 import time
@@ -7,6 +8,10 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+_LOOK_SECONDS = 0.1
+# A timer that is later than this was kept waiting.
+_LATE_SECONDS = 0.05
+
 
 class Deadlines:
     """Every call gets the same time, so the oldest is always the next to run out."""
@@ -14,28 +19,32 @@ class Deadlines:
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
         self._due: dict[asyncio.Task[Any], float] = {}
-        self._timer: asyncio.TimerHandle | None = None
+        self._next_look: float | None = None
 
     async def within(self, call: Awaitable[T]) -> T:
-        """The call's result, or TimeoutError, even if the call swallows its cancellation."""
+        """The call's result, or TimeoutError."""
         task = asyncio.current_task()
         assert task
         self._due[task] = time.monotonic() + self.seconds
-        if not self._timer:
-            self._expire()
+        if self._next_look is None:
+            self._look()
         try:
             return await call
         finally:
-            # With its deadline still here, the call may have blocked the loop, and the timer too.
-            due = self._due.pop(task, None)
-            if (time.monotonic() > due and not task.cancelling()) if due else not task.uncancel():
+            if self._due.pop(task, None) is None and not task.uncancel():
                 raise TimeoutError from None
 
-    def _expire(self) -> None:
-        self._timer = None
-        for task, due in list(self._due.items()):
-            if (left := due - time.monotonic()) > 0:
-                self._timer = asyncio.get_running_loop().call_later(left, self._expire)
+    def _look(self) -> None:
+        now = time.monotonic()
+        if self._next_look is not None and (late := now - self._next_look) > _LATE_SECONDS:
+            latest = now + self.seconds
+            self._due = {task: min(due + late, latest) for task, due in self._due.items()}
+        self._next_look = None
+        while self._due:
+            task, due = next(iter(self._due.items()))
+            if due > now:
+                self._next_look = now + (wait := min(due - now, _LOOK_SECONDS))
+                asyncio.get_running_loop().call_later(wait, self._look)
                 return
             del self._due[task]
             task.cancel()

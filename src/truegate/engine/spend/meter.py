@@ -3,14 +3,14 @@
 import asyncio
 import random
 import time
-from collections.abc import Awaitable, Callable
-from contextvars import ContextVar
+from collections.abc import Awaitable
+from functools import partial
 
 from msgspec import structs
 
 from truegate.core.cancelling import CancelToken
 from truegate.core.errors import CallError, Stop
-from truegate.core.interfaces import Charge
+from truegate.core.interfaces import Attempt, Charge, ModelRequest
 from truegate.core.money import dollars, picodollars
 from truegate.core.plan import Caps, Role
 from truegate.core.records import Outcome
@@ -27,8 +27,6 @@ _FIRST_BACKOFF = 0.5
 _LONGEST_BACKOFF = 30.0
 _LEDGER_POLL = 0.05
 
-# True in a worker that is redoing an indeterminate row: its calls are retries.
-redoing = ContextVar("redoing", default=False)
 # Its own, because the user's code may seed the shared one.
 _jitter = random.Random()
 
@@ -44,6 +42,7 @@ class LedgerMeter:
         self._again = admission.draw(role, allocation, retry=True)
         self._role = role
         self._retries = caps.retries
+        self.timeout = timeout
         self._deadlines = Deadlines(timeout)
         self._cancel = cancel
         self._interval = 60 / caps.requests_per_minute if caps.requests_per_minute else 0
@@ -51,9 +50,12 @@ class LedgerMeter:
         self._calls = 0
         self._failures = Streaks()
 
-    async def call(self, send: Callable[[], Awaitable[Outcome]], charge: Charge | None) -> Outcome:
+    def send(self, request: ModelRequest, redo: bool) -> Awaitable[Outcome]:
+        return self.run(partial(request.route.send, request.body), request.charge, redo)
+
+    async def run(self, send: Attempt, charge: Charge | None, redo: bool) -> Outcome:
         number = self._calls = self._calls + 1
-        if denial := await self._reserve(charge, retry=redoing.get()):
+        if denial := await self._reserve(charge, retry=redo):
             raise Stop("cap", admission.explain_stop(denial))
         outcome, fault = await self._attempt(send, charge)
         for attempt in range(self._retries):
@@ -93,7 +95,7 @@ class LedgerMeter:
                 await self._cancel.sleep(wait)
 
     async def _attempt(
-        self, send: Callable[[], Awaitable[Outcome]], charge: Charge | None
+        self, send: Attempt, charge: Charge | None
     ) -> tuple[Outcome, CallError | None]:
         fault = None
         started = time.perf_counter()
@@ -104,6 +106,8 @@ class LedgerMeter:
             fault.__context__ = None
         except TimeoutError:
             fault = CallError(f"timed out after {self._deadlines.seconds:g} s", "transport")
+        except Stop:
+            raise
         except Exception as error:
             fault = CallError(describe_exception(error))
         latency = round((time.perf_counter() - started) * 1000, 3)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import ClassVar
 
 from msgspec import structs
 
@@ -18,6 +19,9 @@ from truegate.engine.suite.loading import LoadedSuite
 
 class SuiteCases:
     """`count` is how many the last reading found. Rows hide `hidden` inputs, as a policy's do."""
+
+    # Whether they may never reach a file unencrypted.
+    confidential: ClassVar[bool] = False
 
     def __init__(self, suite: LoadedSuite, *, hidden: bool = False) -> None:
         self._hidden = hidden or suite.settings.target.hides_inputs

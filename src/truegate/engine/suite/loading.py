@@ -1,5 +1,6 @@
 """A suite, from a YAML file or from Python, with overrides applied and every key checked."""
 
+import copy
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -104,37 +105,52 @@ class LoadedSuite(Struct, frozen=True):
     origin: Origin
     workspace: Workspace
     path: Path | None
+    overrides: Sequence[Override] = ()
+
+
+class SuiteFile(NamedTuple):
+    """A suite as it was read, with nothing checked yet."""
+
+    data: dict[str, Json]
+    origin: Origin
+    workspace: Workspace
+    path: Path | None
+
+    def suites(self, overrides: Sequence[Override]) -> list[LoadedSuite]:
+        """The suite; or with a `matrix`, one for each of its cells."""
+        data = copy.deepcopy(self.data) if overrides else dict(self.data)
+        places = dict(self.origin.places)
+        _expand_short_forms(data)
+        for override in overrides:
+            path = _apply(data, override)
+            places = {at: place for at, place in places.items() if at[: len(path)] != path}
+            places[path] = override.flag
+            _expand_short_forms(data)
+        origin, loaded = Origin(self.origin.name, places), []
+        for cell in _cells(data, origin):
+            settings, own = _in_cell(data, origin, cell)
+            workspace = structs.replace(
+                self.workspace, variables=cell, transcripts=has_transcripts(settings)
+            )
+            loaded.append(LoadedSuite(settings, own, workspace, self.path, overrides))
+        return loaded
 
 
 def load_suites(source: Source, overrides: Sequence[Override] = ()) -> list[LoadedSuite]:
-    """The suite; or with a `matrix`, one for each of its cells."""
-    functions: dict[str, Callable[..., Any]] = {}
+    return read_suite(source).suites(overrides)
+
+
+def read_suite(source: Source) -> SuiteFile:
     if isinstance(source, Suite):
-        path, folder = None, Path.cwd()
-        data, origin = _from_python(source, functions), Origin("Suite")
-    else:
-        path = Path(os.path.abspath(source))  # noqa: PTH100 (drops `..`, keeps links)
-        folder = path.parent
-        data, origin = read_yaml(path, spelling=True)
-        if not isinstance(data, dict):
-            raise Refused(f"{origin.name}: not a suite. `truegate init` writes one to start from.")
-        data = {key: it if key in ("cases", "graders") else unspelt(it) for key, it in data.items()}
-        data.setdefault("name", path.stem)
-    places = dict(origin.places)
-    _expand_short_forms(data)
-    for override in overrides:
-        key_path = _apply(data, override)
-        places = {at: place for at, place in places.items() if at[: len(key_path)] != key_path}
-        places[key_path] = override.flag
-        _expand_short_forms(data)
-    origin = Origin(origin.name, places)
-    cells = [(cell, *_in_cell(data, origin, cell)) for cell in _cells(data, origin)]
-    return [
-        LoadedSuite(
-            settings, at, Workspace(folder, functions, cell, {}, has_transcripts(settings)), path
-        )
-        for cell, settings, at in cells
-    ]
+        functions: dict[str, Callable[..., Any]] = {}
+        data = _from_python(source, functions)
+        return SuiteFile(data, Origin("Suite"), Workspace(Path.cwd(), functions), None)
+    path = Path(os.path.abspath(source))  # noqa: PTH100 (drops `..`, keeps links)
+    data, origin = read_yaml(path, spelling=True)
+    if not isinstance(data, dict):
+        raise Refused(f"{origin.name}: not a suite.", "`truegate init` writes one to start from.")
+    data = {key: it if key in ("cases", "graders") else unspelt(it) for key, it in data.items()}
+    return SuiteFile({"name": path.stem} | data, origin, Workspace(path.parent), path)
 
 
 def has_transcripts(settings: SuiteSettings) -> bool:

@@ -1,11 +1,10 @@
 """What is stored beside a run so that it can be taken up again."""
 
 import os
-from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import msgspec
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from truegate.core.jsontext import encode, plain
 from truegate.core.secrets import Secrets, masked
@@ -16,6 +15,11 @@ from truegate.store.run import StoredRun
 
 def new_id() -> str:
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
+
+
+def new_subject() -> str:
+    """Who a group's runs sign in to an app as."""
+    return f"truegate-{new_id()}"
 
 
 class ResumeInfo(Struct, frozen=True):
@@ -30,13 +34,10 @@ class ResumeInfo(Struct, frozen=True):
     subject: str
     input_key: str | None = None
 
-    def keeping(self, key: InputKey | None) -> "ResumeInfo":
-        return structs.replace(self, input_key=key and key.secret)
-
     @classmethod
-    def of(cls, suite: LoadedSuite, overrides: Sequence[Override]) -> "ResumeInfo":
+    def of(cls, suite: LoadedSuite, subject: str, key: InputKey | None) -> "ResumeInfo":
         kept, withheld, secrets = [], [], Secrets(os.environ)
-        for override in overrides:
+        for override in suite.overrides:
             nested = override.value
             for name in reversed(override.key.split(".")):
                 nested = {name: nested}
@@ -44,7 +45,7 @@ class ResumeInfo(Struct, frozen=True):
                 kept.append(override._replace(value=plain(override.value)))
             else:
                 withheld.append(override.key)
-        return cls(plain(suite.path), kept, withheld, f"truegate-{new_id()}")
+        return cls(plain(suite.path), kept, withheld, subject, key and key.secret)
 
 
 def resume_info_of(run: StoredRun) -> ResumeInfo:

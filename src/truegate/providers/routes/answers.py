@@ -9,7 +9,9 @@ from truegate.core import jsontext
 from truegate.core.errors import CallError
 from truegate.core.jsontext import Json, unpacked
 from truegate.core.paths import lookup
-from truegate.providers.http import Endpoint
+from truegate.core.records import Outcome
+from truegate.providers.fields import text_or_none
+from truegate.providers.http import Endpoint, not_json
 
 # What to ask for, since `read_answer` unpacks the body itself: aiohttp takes a cut one for whole.
 ENCODINGS = {"accept-encoding": "gzip"}
@@ -20,7 +22,7 @@ _FRAMES = re.compile(rb"\s*(?::[^\n]*\n\s*)*(?:(?:event|id|retry):[^\n]*\n)*data
 _ANY_HEADER = 32 + zlib.MAX_WBITS
 
 
-async def read_answer(response: ClientResponse, endpoint: Endpoint, path: str | None) -> Json:
+async def read_answer(response: ClientResponse, endpoint: Endpoint, path: str | None) -> Outcome:
     """The reply, or its part at `path`, as JSON data or text. Raises CallError."""
     body = await endpoint.read(response)
     if response.headers.get("content-encoding", "identity").lower() != "identity":
@@ -31,7 +33,7 @@ async def read_answer(response: ClientResponse, endpoint: Endpoint, path: str | 
         raise endpoint.unreadable(response.status, str(problem), body) from None
 
 
-def _answer(response: ClientResponse, body: bytes, path: str | None) -> Json:
+def _answer(response: ClientResponse, body: bytes, path: str | None) -> Outcome:
     """Raises a ValueError that completes "the reply ..."."""
     if response.status not in _ANSWERED or not body.strip():
         raise ValueError("holds no finished answer")
@@ -40,8 +42,8 @@ def _answer(response: ClientResponse, body: bytes, path: str | None) -> Json:
     if path or response.content_type.endswith("json"):
         try:
             reply = jsontext.decode(body)
-        except ValueError:
-            raise ValueError("is not JSON") from None
+        except ValueError as error:
+            raise ValueError(not_json(error)) from None
     elif response.content_type == "text/html":  # A login page, or a gateway's error page.
         raise ValueError("is an HTML page")
     else:
@@ -58,15 +60,20 @@ def _answer(response: ClientResponse, body: bytes, path: str | None) -> Json:
         or (isinstance(answer, list) and set(map(type, answer)) == {type(None)})
     ):
         raise ValueError(f"has nothing at {path or '$'}")
-    return answer
+    endings = (lookup(reply, it, None) for it in ("choices.0.finish_reason", "stop_reason"))
+    reason = next(filter(None, map(text_or_none, endings)), None)  # As a model's API gives it.
+    return Outcome(answer, terminal_reason=reason, reports_calls=False)
 
 
 def _is_error(reply: Json) -> bool:
+    if isinstance(reply, list) and len(reply) == 1:
+        return _is_error(reply[0])
     if not isinstance(reply, dict):
         return False
     errors = reply.get("errors")
     as_in_graphql = errors and isinstance(errors, list) and lookup(errors, "0.message", None)
     marked = any(reply.get(key) == "error" for key in ("status", "type", "object"))
+    marked |= reply.get("success") is False or {"errorMessage", "errorType"} <= reply.keys()
     return bool(reply.get("error") or as_in_graphql or marked)
 
 
