@@ -1,3 +1,3 @@
-from truegate.cli import main
+from truegate.cli import process
 
-main(prog_name="truegate")
+process()

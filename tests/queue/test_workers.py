@@ -253,3 +253,25 @@ def test_what_cannot_be_distributed_is_refused(fleet, flags, said):
             truegate.Suite(target=str, cases=[{"input": "a", "expected": "a"}], graders=["equals"]),
             distributed=True,
         )
+
+
+def test_a_case_that_ends_its_worker_becomes_one_indeterminate_row(fleet):
+    fleet.project.write(
+        "app.py", "import os\ndef answer(text):\n if text == 'q2': os.abort()\n return text"
+    )
+    fleet.project.suite({"type": "python", "function": "app:answer", "paid": False}, 6)
+    names = ["a", "b", "c", "d"]
+    for name in names:
+        (fleet.folder(name) / "app.py").write_bytes((fleet.project.folder / "app.py").read_bytes())
+    fleet.start(*names, lease=2)
+    fleet.finished(fleet.submit(), code=1)
+    rows = fleet.project.read("report.json")["rows"]
+    assert [row["case_id"] for row in rows if row["status"] != "pass"] == ["c2"]
+    assert "ended the worker" in rows[2]["error"]
+    assert sum(worker.poll() is None for worker in fleet.workers.values()) == 1
+
+
+def test_a_target_that_uses_the_queues_library_is_refused(fleet):
+    fleet.project.write("app.py", "from dbos import DBOS\ndef answer(text): return text")
+    fleet.project.suite({"type": "python", "function": "app:answer", "paid": False})
+    assert "imports DBOS" in fleet.project.refusal("run", "suite.yaml", "--distributed")

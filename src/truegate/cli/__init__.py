@@ -2,6 +2,7 @@
 
 import io
 import sys
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -83,3 +84,15 @@ for _module in (
 ):
     main.add_command(_module.command)
     flags.complete_paths(_module.command)
+
+
+def process() -> None:
+    """The command as the whole of a process."""
+    try:
+        main(prog_name="truegate")
+    except SystemExit as end:
+        if exits := sys.modules.get("truegate.usercode.exits"):  # Else none of their code ran.
+            with suppress(OSError, ValueError):
+                sys.stdout.flush()
+            exits.end_in_spite_of_threads(end.code if isinstance(end.code, int) else 1)
+        raise

@@ -59,7 +59,9 @@ def _unreadable(path: File, error: Exception) -> Refused:
 
 
 @contextmanager
-def open_text(path: File, encoding: str | None = None, remedy: str = "") -> Iterator[TextIO]:
+def open_text(
+    path: File, encoding: str | None = None, remedy: str = "Save it as UTF-8."
+) -> Iterator[TextIO]:
     """Open text with its line ends untouched. Failures to read or decode it become Refused.
 
     It is UTF-8, unless its first bytes or the `encoding` say otherwise.
@@ -75,8 +77,9 @@ def open_text(path: File, encoding: str | None = None, remedy: str = "") -> Iter
     except UnicodeError:
         # Only the line is named, since the file may hold a secret.
         name = (encoding or "").removesuffix("-sig").replace("utf", "UTF")
-        place = f"{shown(path)}:{_undecodable_line(path, encoding)}"
-        raise Refused(f"{place}: not {name} text. Save it as UTF-8{remedy}.") from None
+        line = _undecodable_line(path, encoding)
+        problem = f"{shown(path)}:{line}: not {name} text."
+        raise Refused(problem, remedy, code="encoding", line=line) from None
 
 
 def _undecodable_line(path: File, encoding: str | None) -> int:

@@ -35,8 +35,9 @@ class Origin(msgspec.Struct, frozen=True):
         return self.name
 
     def refuse(self, path: KeyPath, message: str) -> Refused:
-        key = ".".join(map(str, path))
-        return Refused(f"{self.place(path)}: {f'{key}: ' if key else ''}{message}")
+        return Refused(
+            ": ".join(filter(None, [self.place(path), ".".join(map(str, path)), message]))
+        )
 
 
 def convert(data: Json, kind: Any, origin: Origin, path: KeyPath = ()) -> Any:

@@ -29,7 +29,7 @@ class Placed(NamedTuple):
 
 
 def read_cases(
-    records: Iterable[tuple[str, Json]], fields: Fields, problems: list[str] | None = None
+    records: Iterable[tuple[str, Json]], fields: Fields, problems: list[Refused] | None = None
 ) -> Iterator[Placed]:
     """Every case, checked. A mapped path that no record has is refused at the end.
 
@@ -46,17 +46,19 @@ def read_cases(
             key = f"{case.repeat} {case.id}" if fields.repeat else case.id
             stem = place.rstrip("0123456789")  # The places of one file differ only in a number.
             if (first := lines.add(key, int(place[len(stem) :] or 0))) is not None:
-                raise ValueError(
-                    f"the id {excerpt(case.id)!r} is also used at {stem}{first or ''}. Give each "
-                    "case its own id, or number recorded trials with `fields.repeat`."
+                raise Refused(
+                    f"{place}: the id {excerpt(case.id)!r} is also used at {stem}{first or ''}.",
+                    "Give each case its own id, or number recorded trials with `fields.repeat`.",
+                    code="same_id",
                 )
             if case.category not in categories:
                 _check_spelling(Placed(place, case), spellings)
                 categories.add(case.category)
-        except ValueError as error:
+        except (ValueError, Refused) as error:
+            refusal = error if isinstance(error, Refused) else Refused(f"{place}: {error}")
             if problems is None:
-                raise Refused(f"{place}: {error}") from None
-            problems.append(f"{place}: {error}")
+                raise refusal from None
+            problems.append(refusal)
         else:
             yield Placed(place, case)
     if place and (unmet := mapping.unmet()):

@@ -21,8 +21,8 @@ from truegate.datasets.parquet import read_parquet
 Records = Iterator[tuple[str, Json]]
 
 _ENCODING_REMEDY = (
-    ", or name its encoding in the suite's `dataset` block: `encoding: cp1252` reads Excel's CSV "
-    "from Western Windows"
+    "Save it as UTF-8, or name its encoding in the suite's `dataset` block: `encoding: cp1252` "
+    "reads Excel's CSV from Western Windows."
 )
 
 
@@ -30,8 +30,10 @@ def read_records(path: File, dataset: Dataset) -> Records:
     ending = dataset.format or PurePath(path.name).suffix.lower().removeprefix(".")
     if ending not in _READERS:
         raise Refused(
-            f"{shown(path)}: cannot tell its format from its name. End it in one of "
-            f".{', .'.join(_READERS)}, or set `format` in the suite's `dataset` block."
+            f"{shown(path)}: cannot tell its format from its name, which ends in none of "
+            f".{', .'.join(_READERS)}.",
+            "Rename it, or set `format` in the suite's `dataset` block.",
+            code="unknown_format",
         )
     check_size(path, MAX_FILE_BYTES)
     return _READERS[ending](path, dataset)
@@ -50,16 +52,18 @@ def _lines(stream: TextIO, name: str) -> Iterator[str]:
         yield line
 
 
-def _decoded(text: str, place: str) -> Json:
+def _decoded(text: str, name: str, line: int) -> tuple[str, Json]:
+    place = f"{name}:{line}"
     try:
-        return jsontext.decode(text, spelling=True)
+        return place, jsontext.decode(text, spelling=True)
     except json.JSONDecodeError as error:
         raise Refused(
-            f"{place}: not valid JSON: {error.msg.removesuffix(' at')} at column {error.pos + 1}. "
-            "Each line must hold one whole JSON object; name a file with one array .json."
+            f"{place}: not valid JSON: {error.msg.removesuffix(' at')} at column {error.pos + 1}.",
+            "Each line must hold one whole JSON object; name a file with one array .json.",
+            line=line,
         ) from None
     except ValueError as error:
-        raise Refused(f"{place}: {error}. Simplify the record.") from None
+        raise Refused(f"{place}: {error}.", "Simplify the record.", line=line) from None
 
 
 def _jsonl(path: File, dataset: Dataset) -> Records:
@@ -67,9 +71,8 @@ def _jsonl(path: File, dataset: Dataset) -> Records:
     with _open(path, dataset) as stream:
         for number, line in enumerate(_lines(stream, name), 1):
             if not line.isspace():
-                place = f"{name}:{number}"
                 # Files that were joined keep the byte order mark of each.
-                yield place, _decoded(line.removeprefix("\ufeff"), place)
+                yield _decoded(line.removeprefix("\ufeff"), name, number)
 
 
 def _json(path: File, dataset: Dataset) -> Records:
@@ -79,8 +82,8 @@ def _json(path: File, dataset: Dataset) -> Records:
 
         def cases() -> Records:
             for _ in document.items():
-                place = f"{name}:{document.line}"
-                yield place, _decoded(document.value(), place)
+                line = document.line
+                yield _decoded(document.value(), name, line)
 
         if found := document.peek() == "[":
             yield from cases()

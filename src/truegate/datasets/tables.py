@@ -128,17 +128,20 @@ def find_header(candidates: Sequence[list[str]], name: str, fields: Fields) -> i
     found = [i for i, cells in enumerate(names) if wanted in cells or (cells and wanted == ".")]
     if found:
         return next((index for index in found if len(names[index]) > 1), found[0])
-    headless = ' If it has no header, add `header: false`, and write `input: "0"` for the first.'
-    if any(re.search("[,;]", cells[0]) for cells in names if len(cells) == 1) and name.endswith(
-        ".tsv"
-    ):
-        headless = " A .tsv file is split at tabs. If it has commas or semicolons, name it .csv."
+    unsplit = any(re.search("[,;]", cells[0]) for cells in names if len(cells) == 1)
+    if unsplit and name.endswith(".tsv"):
+        raise Refused(
+            f"{name}: its header has no tabs, at which a .tsv file is split.",
+            "If it has commas or semicolons, name it .csv.",
+        )
     likely = next((i for i, cells in enumerate(names) if len(cells) > 1), None)
     columns = candidates[names.index(next(filter(None, names))) if likely is None else likely]
     raise Refused(
-        f"{name}: no header names the column {fields.input or 'input'!r}. Set `fields: "
-        f"{{input: COLUMN}}` in the suite's `dataset` block. "
-        f"{suggest(wanted, [excerpt(column, 40) for column in columns])}{headless}"
+        f"{name}: no header names the column {fields.input or 'input'!r}. "
+        f"{suggest(wanted, [excerpt(column, 40) for column in columns])}",
+        "Set `fields: {input: COLUMN}` in the suite's `dataset` block. If it has no header, add "
+        '`header: false`, and write `input: "0"` for the first column.',
+        code="no_input_column",
     )
 
 

@@ -79,8 +79,9 @@ def _sheet_of_cases(sheets: list[Any], name: str, dataset: Dataset) -> tuple[Any
             refusals.insert(-1, refusal)
     if len(starts) > 1:
         raise Refused(
-            f"{name}: the sheets {', '.join(repr(it.title) for it in starts)} all hold cases. "
-            "Set `sheet` in the suite's `dataset` block."
+            f"{name}: the sheets {', '.join(repr(it.title) for it in starts)} all hold cases.",
+            "Set `sheet` in the suite's `dataset` block.",
+            code="several_sheets",
         )
     if not starts:
         raise refusals[0]

@@ -1,6 +1,5 @@
 """Reading an uploaded file into cases. It stays in memory: no byte of it is written in plain."""
 
-import re
 from collections.abc import Iterator
 from itertools import takewhile
 
@@ -23,6 +22,15 @@ MAX_CASES = 100_000
 MAX_PROBLEMS = 20
 # A workbook, a Parquet file or YAML aliases can stand for far more than they weigh.
 _MAX_CASE_BYTES = 128 * 2**20
+
+# In place of the readers' remedies that speak of a suite.
+_REMEDIES = {
+    "no_input_column": "Name the input's column in the import's options.",
+    "encoding": "Save it as UTF-8, or name its encoding in the import's options, such as cp1252.",
+    "unknown_format": "Rename it.",
+    "several_sheets": "Name the sheet in the import's options.",
+    "same_id": "Give each case its own id.",
+}
 
 
 class Upload(Struct, frozen=True, kw_only=True):
@@ -49,24 +57,24 @@ def read_upload(upload: Upload) -> Reading:
         return Reading([], 0, [f"The file is over the limit of {limit} MiB. Split it."])
     name = excerpt(upload.filename[-100:]) or "cases.jsonl"
     cases: list[Case] = []
-    problems: list[str] = []
+    problems: list[Refused] = []
     disabled = size = 0
     dataset = _dataset(name, upload)
     for place, case in _placed(_records(upload.content, dataset, problems), dataset, problems):
         size += len(jsontext.encode(case))
         if len(cases) + disabled == MAX_CASES or size > _MAX_CASE_BYTES:
             limits = f"{MAX_CASES:,} cases and {_MAX_CASE_BYTES // 2**20} MiB unpacked"
-            problems.append(f"{place}: a dataset holds at most {limits}. Split the file.")
+            problems.append(Refused(f"{place}: a dataset holds at most {limits}.", "Split it."))
             break
         if not case.enabled:
             disabled += 1
         elif problem := _problem(case):
-            problems.append(f"{place}: {problem}")
+            problems.append(Refused(f"{place}: {problem}"))
         else:
             cases.append(structs.replace(case, source={}, expected=_action(case)))
     if not (cases or problems):
-        problems.append(f"{name}: there are no enabled cases. Add at least one.")
-    return Reading(cases, disabled, [_for_the_lab(it) for it in problems[:MAX_PROBLEMS]])
+        problems.append(Refused(f"{name}: there are no enabled cases.", "Add at least one."))
+    return Reading(cases, disabled, [str(it.worded(_REMEDIES)) for it in problems[:MAX_PROBLEMS]])
 
 
 def _dataset(name: str, upload: Upload) -> Dataset:
@@ -78,7 +86,7 @@ def _dataset(name: str, upload: Upload) -> Dataset:
     return dataset
 
 
-def _records(content: bytes, dataset: Dataset, problems: list[str]) -> Records:
+def _records(content: bytes, dataset: Dataset, problems: list[Refused]) -> Records:
     """A line of JSONL stands alone, so the reading goes on after a bad one."""
     name = dataset.path
     by_line = name.lower().endswith((".jsonl", ".ndjson")) and not dataset.encoding
@@ -87,19 +95,18 @@ def _records(content: bytes, dataset: Dataset, problems: list[str]) -> Records:
             yield from read_records(InMemory(name, content), dataset)
             return
         except Refused as refusal:
-            problems.append(str(refusal))
-        if not (by_line and (line := re.match(r":(\d+): ", problems[-1].removeprefix(name)))):
+            problems.append(refusal)
+        if not (by_line and (read := problems[-1].line)):
             return
-        read = int(line[1])
         content = b"\n" * read + b"\n".join(content.splitlines()[read:])
 
 
-def _placed(records: Records, dataset: Dataset, problems: list[str]) -> Iterator[Placed]:
+def _placed(records: Records, dataset: Dataset, problems: list[Refused]) -> Iterator[Placed]:
     try:
         read = takewhile(lambda _: len(problems) < MAX_PROBLEMS, records)
         yield from read_cases(read, dataset.fields, problems)
     except Refused as refusal:
-        problems.append(str(refusal))
+        problems.append(refusal)
 
 
 def _action(case: Case) -> str:
@@ -115,10 +122,3 @@ def _problem(case: Case) -> str | None:
         found = excerpt(jsontext.as_text(case.expected), 40)
         return f"`expected` is {found!r}, which is no action. {suggest(found, ACTIONS)}"
     return None
-
-
-def _for_the_lab(problem: str) -> str:
-    """The readers' remedies speak of a suite."""
-    problem = problem.replace(", or set `format` in the suite's `dataset` block", "")
-    problem = problem.replace(", or number recorded trials with `fields.repeat`", "")
-    return problem.replace("the suite's `dataset` block", "the import's options")

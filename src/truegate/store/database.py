@@ -9,7 +9,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
@@ -219,11 +219,24 @@ class Sqlite(Database):
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
-        try:
-            with self._threads, self.lock("writing", _BUSY_SECONDS):
-                yield
-        except Locked:
-            raise OSError("another process has kept it locked for a minute") from None
+        """By `flock` itself, since filelock takes longer than the commit that it would guard."""
+        if sys.platform == "win32":  # There, closing a file drops no other handle's lock.
+            yield
+            return
+        import fcntl
+
+        deadline = time.monotonic() + _BUSY_SECONDS
+        with self._threads, ExitStack() as stack:
+            stack.callback(os.close, folder := os.open(self.folder, os.O_RDONLY))
+            while True:
+                with suppress(BlockingIOError):
+                    fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                if time.monotonic() > deadline:
+                    raise OSError("another process has kept it locked for a minute")
+                time.sleep(0.002)
+            stack.callback(fcntl.flock, folder, fcntl.LOCK_UN)  # A forked child may have a copy.
+            yield
 
     def execute(self, connection: sa.Connection, sql: str, values: Sequence[Any] = ()) -> Any:
         # Past SQLAlchemy, which takes longer over a small statement than SQLite does.

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sys
+import threading
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -13,6 +14,7 @@ from truegate.usercode.watchdog import current_call
 
 # Truegate's own exit codes. Any other is plainly a crash, after which the run can be resumed.
 _OUR_CODES = (0, 1, 2, 3)
+_PARTING_SECONDS = 10
 
 _real_exit = os._exit
 _holders: list[int] = []  # A process id for each run in progress.
@@ -51,6 +53,14 @@ def release_exits() -> None:
     _holders.pop()
     if not _holders:
         os._exit = _real_exit
+
+
+def end_in_spite_of_threads(status: int) -> None:
+    """Python waits for the user's threads before it exits. One that is stuck gets a few seconds."""
+    if _holders:
+        ending = threading.Timer(_PARTING_SECONDS, _real_exit, [status])
+        ending.daemon = True
+        ending.start()
 
 
 class _TaskFactory:

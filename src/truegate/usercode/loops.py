@@ -45,9 +45,17 @@ def run_on_a_loop(main: Coroutine[Any, Any, T], factory: LoopFactory = asyncio.n
         idle.append(runner)
 
 
+def _keep_for_ever(task: asyncio.Task[Any]) -> None:
+    """Freeing it would throw GeneratorExit into code that may swallow that too, without end."""
+    import ctypes
+
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(task))
+
+
 @atexit.register
 def _close() -> None:
     for (process, _), runners in _idle.items():
         for runner in runners if process == os.getpid() else ():
-            runner.get_loop().set_exception_handler(lambda loop, about: None)
+            for task in asyncio.all_tasks(runner.get_loop()):
+                _keep_for_ever(task)
             runner.get_loop().close()

@@ -104,9 +104,17 @@ def has_work(run: StoredRun, options: ResumeOptions) -> bool:
 def _newest(store: Store | None, options: ResumeOptions) -> StoredRun:
     for run in store.runs() if store else ():
         refuse_quarantined(run)  # Passing over it would resume some older run by surprise.
-        if has_work(run, options) or (store and (group := _group_of(store, run)) and group.is_open):
+        if has_work(run, options) or (store and _is_of_an_open_group(store, run)):
             return run
     raise Refused("No run in this store is unfinished.", "`truegate runs` lists them.")
+
+
+def _is_of_an_open_group(store: Store, run: StoredRun) -> bool:
+    try:
+        group = _group_of(store, run)
+    except Refused:  # A finished run that is damaged is no reason not to resume another.
+        return False
+    return bool(group and group.is_open)
 
 
 def relaunched(

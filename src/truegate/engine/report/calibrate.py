@@ -83,14 +83,20 @@ def _read_labels(path: Path, *, repeated: bool) -> dict[RowKey, _Label]:
     return labels
 
 
+# In place of those that speak of a suite's `dataset` block, which labels do not have.
+_REMEDIES = {
+    "no_input_column": "Give the file the columns `id` and `label`.",
+    "encoding": "Save it as UTF-8.",
+    "unknown_format": "Rename it.",
+    "several_sheets": "Keep only the sheet of labels.",
+}
+
+
 def _records(path: Path) -> Iterator[tuple[str, Json]]:
     try:
         yield from read_records(path, Dataset(path=path.name, fields=Fields(input="label")))
     except Refused as refusal:
-        # The readers' remedies speak of a suite's `dataset` block, which labels do not have.
-        problem, remedy, _ = str(refusal).partition(" Set `fields")
-        advice = " Give the file the columns `id` and `label`." * bool(remedy)
-        raise Refused(problem + advice) from None
+        raise refusal.worded(_REMEDIES) from None
 
 
 def _field(record: Json, name: str) -> str:

@@ -103,11 +103,12 @@ class LocalBackend:
         note = store.database.folder / "locks" / f"{run.id}.stuck"
         if (stuck := take_note(note)) is not None:
             left = (failed(it, _STUCK) if it.trial.case.id == stuck else it for it in left)
-        try:
-            with self._watched(store, run, note), closing(_or_stop(left)) as work:
-                await self._attempt.work(writer, work, rows, statuses, guards, finished)
-        finally:
-            await writer.close()
+        with self._watched(store, run, note):  # It holds the store for as long as the writer does.
+            try:
+                with closing(_or_stop(left)) as work:
+                    await self._attempt.work(writer, work, rows, statuses, guards, finished)
+            finally:
+                await writer.close()
         return Ending(writer.used, writer.failure)
 
     @contextmanager

@@ -90,7 +90,7 @@ def _grader(
     try:
         convert(grader, AnyGrader, Origin(""))
     except Refused as refusal:
-        raise Unsupported(str(refusal).removeprefix(": ").removesuffix(".")) from None
+        raise Unsupported(refusal.problem.removesuffix(".")) from None
     known = (*_KEYS, "threshold") if grader["type"] == "latency" else _KEYS
     for key in assertion.keys() - known:
         source.lose(place, f"the `{key}` of `{kind}`")
