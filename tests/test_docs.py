@@ -133,3 +133,16 @@ def test_links_lead_somewhere(page):
             ], f"{name}#{anchor}"
     if page.parent.name == "docs":
         assert f"(docs/{page.name})" in PAGES[0].read_text("utf-8")
+
+
+def test_a_grader_is_added_as_the_architecture_page_says(project):
+    page = ROOT / "docs/architecture.md"
+    graders = shutil.copytree(ROOT / "src/truegate", project.folder / "truegate") / "graders"
+    (graders / "brief.py").write_text(blocks(page, "python")[0])
+    line = re.search(r"Then add `(.*?)`", page.read_text("utf-8"))[1]
+    listing = graders / "__init__.py"
+    listing.write_text(listing.read_text().replace("from truegate", f"{line}\nfrom truegate", 1))
+    cases = [{"input": "q", "output": it} for it in ("one two", "one two three")]
+    project.suite({"type": "recorded"}, cases, graders=[{"type": "brief", "max_words": 2}])
+    project.start("run", "suite.yaml", "--output", "report.json").communicate()
+    assert [row["status"] for row in project.read("report.json")["rows"]] == ["pass", "fail"]

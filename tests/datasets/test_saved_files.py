@@ -305,3 +305,16 @@ def test_a_store_s_address_is_read_as_libpq_reads_it(address, hosts, ports):
         "p w",
     ]
     assert "p w" not in database.name and "p%20w" not in database.name
+
+
+def test_a_tsv_file_of_commas_names_the_cause(project):
+    with pytest.raises(truegate.Refused, match=r"name it \.csv"):
+        records(project.write("cases.tsv", "input,expected\nq,a\n"))
+
+
+def test_the_accounting_format_that_a_workbook_names_by_number_is_read(project):
+    def change(sheet):
+        sheet["B2"].number_format = openpyxl.styles.numbers.BUILTIN_FORMATS[44]
+
+    [record] = records(workbook(project, [["input", "expected"], ["q", 1234.5]], change))
+    assert record["expected"].replace(" ", "") == "$1,234.50"

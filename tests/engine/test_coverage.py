@@ -30,6 +30,7 @@ def keep_as_baseline(project, *flags):
 def test_a_baseline_of_one_case_excuses_no_other(project, budget):
     found = gated(project, "+", "+" + "-" * 59, *budget, code=1)
     assert found["not_in_baseline"].startswith("59 cases with no result")
+    assert "covers only 1 of 60 cases" in found["baseline_partial"]
 
 
 @pytest.mark.parametrize(

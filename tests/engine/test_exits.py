@@ -26,6 +26,9 @@ def swallowing(*given):
     finally:
         return given[0] if len(given) == 1 else True
 
+def replacing(*given):
+    os.execv(sys.executable, [sys.executable, "-c", ""])
+
 def forking(text):
     if not (child := os.fork()):
         os._exit(0)
@@ -48,7 +51,7 @@ def exit_code(project, *words):
     return process.returncode
 
 
-@pytest.mark.parametrize("name", ["in_a_task", "at_once", "swallowing"])
+@pytest.mark.parametrize("name", ["in_a_task", "at_once", "swallowing", "replacing"])
 @pytest.mark.parametrize("part", ["target", "grader"])
 def test_an_exit_is_an_indeterminate_row(project, name, part):
     function = {"type": "python", "function": f"app:{name}"}

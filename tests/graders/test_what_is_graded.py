@@ -212,3 +212,31 @@ def test_a_plan_names_the_playground_s_tools_by_their_service(project, server):
             first_row(target, {"type": "tools", "value": [f"mcp__{service}__execute"]}).status
             == expected
         )
+
+
+@pytest.mark.parametrize("answer", [None, "", 3])
+def test_an_apps_sources_do_not_stand_in_for_its_answer(project, answer):
+    reply = {"answer": answer, "sources": ["Returns are taken for 30 days."]}
+    grader = {"type": "number", "value": 30} if answer else {"type": "contains", "value": "30 days"}
+    assert graded(grader, reply).status == "indeterminate"
+
+
+def test_output_reaches_into_json_in_one_fence(project):
+    grader = {"type": "equals", "value": "Oslo", "output": "$.city"}
+    assert graded(grader, '```json\n{"city": "Oslo"}\n```').status == "pass"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        {"success": False, "message": "Try later"},
+        {"errorMessage": "Task timed out", "errorType": "Sandbox"},
+        [{"error": "overloaded"}],
+        completion("Half an answ", finish="length"),
+    ],
+)
+def test_a_route_that_reports_a_failure_with_a_200_passes_no_ban(project, server, reply):
+    server.reply = lambda seen: reply
+    graders = [{"type": "contains", "value": "secret", "negate": True}]
+    project.suite({"type": "http", "url": server.url}, 1, graders=graders)
+    assert project.run(code=1)["rows"][0]["status"] == "indeterminate"

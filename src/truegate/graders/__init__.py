@@ -1,5 +1,9 @@
-"""How answers are checked. To add a grader, add its file and name it here."""
+"""How answers are checked. To add a grader, add its file and import it here."""
 
+# ruff: noqa: F401
+from typing import TYPE_CHECKING, Union
+
+from truegate.core.interfaces import Grader
 from truegate.graders.equals import Equals
 from truegate.graders.json_schema import JsonSchema
 from truegate.graders.judge import Judge
@@ -15,20 +19,8 @@ from truegate.graders.tool_plan import ToolPlan
 from truegate.graders.tools import Tools
 from truegate.graders.transport import Transport
 
-AnyGrader = (
-    Equals
-    | Contains
-    | Regex
-    | Number
-    | JsonSchema
-    | Python
-    | Label
-    | Text
-    | Similarity
-    | Retrieval
-    | Transport
-    | Latency
-    | Tools
-    | ToolPlan
-    | Judge
-)
+if TYPE_CHECKING:
+    AnyGrader = Grader
+else:
+    _imported = [it for it in globals().values() if isinstance(it, type) and it is not Grader]
+    AnyGrader = Union[*_imported]
