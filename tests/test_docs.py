@@ -145,4 +145,9 @@ def test_a_grader_is_added_as_the_architecture_page_says(project):
     cases = [{"input": "q", "output": it} for it in ("one two", "one two three")]
     project.suite({"type": "recorded"}, cases, graders=[{"type": "brief", "max_words": 2}])
     project.start("run", "suite.yaml", "--output", "report.json").communicate()
-    assert [row["status"] for row in project.read("report.json")["rows"]] == ["pass", "fail"]
+    report = project.read("report.json")
+    assert [row["status"] for row in report["rows"]] == ["pass", "fail"]
+    (graders / "brief.py").write_text(blocks(page, "python")[0].replace("<=", "<"))
+    project.start("run", "suite.yaml", "--output", "report.json").communicate()
+    pins = [it["plan"]["provenance"] for it in (report, project.read("report.json"))]
+    assert pins[0]["truegate_digest"] != pins[1]["truegate_digest"]

@@ -165,7 +165,7 @@ def provenance(suite: LoadedSuite, estimator: Estimator, asserted: str | None) -
 @cache
 def _own_digest() -> str:
     """Of Truegate's source, so that a change to a built-in grader shows in the report."""
-    package, digest = Path(__file__).parents[1], hashlib.sha256()
+    package, digest = Path(__file__).parents[2], hashlib.sha256()
     for folder, folders, names in os.walk(package):
         folders[:] = sorted({*folders} - {"examples", "__pycache__"})
         for name in sorted(name for name in names if name.endswith(".py")):
