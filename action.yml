@@ -38,21 +38,31 @@ runs:
     - name: Install Truegate
       if: inputs.install == 'true'
       shell: bash
-      run: python -m pip install --quiet "${GITHUB_ACTION_PATH}[sign]"
+      run: python -m pip install --quiet "${GITHUB_ACTION_PATH}[sign,postgres]"
 
+    - name: Tell apart the caches of a matrix's jobs
+      id: job
+      shell: bash
+      env:
+        JOB: ${{ toJSON(matrix) }}
+      run: |
+        python -c 'import hashlib, os; print("id=" + hashlib.sha256(os.environ["JOB"].encode()).hexdigest()[:12])' >>"$GITHUB_OUTPUT"
+
+    # Not over a store that an earlier step made, which may hold spend.
     - name: Restore the store
+      if: hashFiles('.truegate/**') == ''
       uses: actions/cache/restore@v5
       with:
         path: .truegate
-        key: truegate-store:${{ inputs.name }}:${{ github.run_id }}:${{ github.run_attempt }}:${{ github.job }}
-        restore-keys: "truegate-store:${{ inputs.name }}:"
+        key: truegate-store:${{ inputs.name }}:${{ steps.job.outputs.id }}:${{ github.run_id }}:${{ github.run_attempt }}:${{ github.job }}
+        restore-keys: "truegate-store:${{ inputs.name }}:${{ steps.job.outputs.id }}:"
 
     - name: Restore the default branch's result
       uses: actions/cache/restore@v5
       with:
-        path: ${{ runner.temp }}/${{ inputs.name }}/baseline
-        key: truegate-baseline:${{ inputs.name }}:${{ github.run_id }}:${{ github.run_attempt }}
-        restore-keys: "truegate-baseline:${{ inputs.name }}:"
+        path: .truegate-baseline/${{ inputs.name }}
+        key: truegate-baseline:${{ inputs.name }}:${{ steps.job.outputs.id }}:${{ github.run_id }}:${{ github.run_attempt }}
+        restore-keys: "truegate-baseline:${{ inputs.name }}:${{ steps.job.outputs.id }}:"
 
     - name: Run Truegate
       id: truegate
@@ -72,7 +82,7 @@ runs:
       uses: actions/cache/save@v5
       with:
         path: .truegate
-        key: truegate-store:${{ inputs.name }}:${{ github.run_id }}:${{ github.run_attempt }}:${{ github.job }}
+        key: truegate-store:${{ inputs.name }}:${{ steps.job.outputs.id }}:${{ github.run_id }}:${{ github.run_attempt }}:${{ github.job }}
 
     # The events are named because `pull_request_target` has the default branch's ref too.
     - name: Save the default branch's result
@@ -82,5 +92,5 @@ runs:
         && github.ref == format('refs/heads/{0}', github.event.repository.default_branch)
       uses: actions/cache/save@v5
       with:
-        path: ${{ runner.temp }}/${{ inputs.name }}/baseline
-        key: truegate-baseline:${{ inputs.name }}:${{ github.run_id }}:${{ github.run_attempt }}
+        path: .truegate-baseline/${{ inputs.name }}
+        key: truegate-baseline:${{ inputs.name }}:${{ steps.job.outputs.id }}:${{ github.run_id }}:${{ github.run_attempt }}

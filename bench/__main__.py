@@ -17,6 +17,7 @@ BENCHMARKS = {
     "policy": "policy:run",
     "workers": "workers:run",
     "lab": "lab:run",
+    "gate": "gate:run",
 }
 
 parser = argparse.ArgumentParser(description="Medians of interleaved runs.")

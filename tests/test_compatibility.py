@@ -10,7 +10,7 @@ from tests.project import ROOT
 FIXTURES = ROOT / "tests" / "fixtures"
 PUBLIC = """
 Calibration Case Comparison ConsentRequired Decision Outcome Policy Quarantined Refused Report Row
-Score StoreLost Suite ToolCall TruegateError Usage calibrate compare evaluate_policy
+Score StoreLost Suite ToolCall TruegateError Usage Variants calibrate compare evaluate_policy
 evaluate_policy_async load_policy load_report regrade regrade_async resume resume_async run run_async
 run_matrix run_matrix_async save_comparison save_matrix save_report
 """

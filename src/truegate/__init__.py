@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from truegate.core.errors import ConsentRequired, Quarantined, Refused, StoreLost, TruegateError
     from truegate.core.records import Case, Outcome, Row, Score, ToolCall, Usage
     from truegate.core.report import Report
+    from truegate.core.variants import Variants
     from truegate.engine.report.calibrate import calibrate
     from truegate.engine.report.compare import compare
     from truegate.engine.report.load import load_report
@@ -50,6 +51,7 @@ __all__ = [
     "ToolCall",
     "TruegateError",
     "Usage",
+    "Variants",
     "calibrate",
     "compare",
     "evaluate_policy",
@@ -85,6 +87,7 @@ _HOMES = {
     "core.errors": ("ConsentRequired", "Quarantined", "Refused", "StoreLost", "TruegateError"),
     "core.records": ("Case", "Outcome", "Row", "Score", "ToolCall", "Usage"),
     "core.report": ("Report",),
+    "core.variants": ("Variants",),
     "engine.report.calibrate": ("calibrate",),
     "engine.report.compare": ("compare",),
     "engine.report.load": ("load_report",),

@@ -4,6 +4,7 @@ import json
 
 import msgspec
 import pytest
+from msgspec import structs
 from scipy.stats import binomtest
 from statsmodels.stats.multitest import multipletests
 
@@ -179,7 +180,10 @@ def test_a_baseline_is_an_id_a_file_or_a_report_and_gives_what_compare_does(proj
     ):
         report = truegate.run("suite.yaml", baseline=given, store=store)
         assert report.plan.baseline.digest == base.digest
-        assert report.comparison == truegate.compare(base, report)
+        compared = truegate.compare(base, report)
+        assert report.comparison == structs.replace(
+            compared, old_answers={"c0": base.rows[0].output}
+        )
     regraded = truegate.regrade(report.run_id, baseline="base.json", store="other")
     assert [flip.case_id for flip in regraded.comparison.regressed_cases] == ["c0"]
     flags = "--baseline", "base.json", "--output", "base.json"

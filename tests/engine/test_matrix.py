@@ -82,3 +82,30 @@ def test_a_matrix_that_cannot_work_is_refused(project, server, flag, message):
 def test_a_value_that_changes_nothing_is_pointed_out(project, server):
     project.suite(server.model(), matrix={"modle": ["a", "b"]})
     assert "'modle' changes nothing" in project.cli("run", "suite.yaml", "--dry-run", code=0).stdout
+
+
+def test_compare_sets_every_cell_beside_the_first(project, server):
+    wrong = {"a": range(10), "b": range(2), "c": range(9), "=d": range(4)}
+
+    def reply(seen):
+        return completion(
+            "no" if int(seen.prompt[1:]) in wrong[seen.body["model"]] else seen.prompt
+        )
+
+    server.reply = reply
+    project.suite(server.model(), 20, matrix={"model": list(wrong)})
+    project.run(code=1)
+    files = [word for it in ("json", "md", "html", "csv", "xml") for word in ("-o", f"all.{it}")]
+    said = project.cli("compare", "report.json", *files, code=0).stdout
+    assert said == project.cli("compare", "last", code=0).stdout and "better than a: b." in said
+    found = project.read("all.json")
+    changes = [it["change"] for it in found["variants"][1:]]
+    assert [it["difference"] for it in changes] == [0.4, 0.05, 0.3]
+    assert [it["p_value"] for it in changes] == pytest.approx([2**-7, 1, 2**-5])
+    assert [it["holm_p_value"] for it in changes] == pytest.approx([3 * 2**-7, 1, 2 * 2**-5])
+    assert [it["finding"] for it in changes] == ["better", "cannot_tell", "cannot_tell"]
+    assert (found["differing"], found["grid"][0]["case_id"], len(found["grid"])) == (8, "c2", 20)
+    assert [it["passed"] for it in found["grid"][0]["results"]] == [0, 1, 0, 0]
+    assert ",'=d," in (project.folder / "all.csv").read_text("utf-8")
+    three = truegate.compare(*(f"report-{n}.json" for n in (1, 2, 3)))
+    assert three.variants[1].change.holm_p_value == pytest.approx(2 * 2**-7)

@@ -4,7 +4,9 @@ import asyncio
 import hashlib
 import shutil
 import stat
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from aiohttp import web
@@ -323,3 +325,48 @@ def test_a_command_pins_its_module_or_says_that_it_cannot(project):
     ]
     project.suite({"type": "command", "argv": ["cat"]}, 1)
     assert "No source" in project.run(code=0)["plan"]["provenance"]["warnings"][0]
+
+
+@pytest.mark.parametrize("tracked", [True, False])
+def test_every_run_records_its_commit_its_uncommitted_changes_and_its_name(project, tracked):
+    project.write(
+        "app.py", "import pathlib\ndef answer(_): return pathlib.Path('prompt.txt').read_text()"
+    )
+    project.suite({"type": "python", "function": "app:answer", "paid": False})
+    project.write("prompt.txt" if tracked else "other.txt", "first")
+    project.commit()
+    assert project.run()["plan"]["provenance"]["changes"] is None
+    pins = []
+    for text in ("a", "b", "c", "a"):
+        project.write("prompt.txt", text)
+        pins.append(project.run("--name", f"prompt {text}")["plan"]["provenance"])
+    assert len({it["commit"] for it in pins}) == 1
+    assert len({it["changes"] for it in pins}) == 3 and pins[0]["changes"] == pins[3]["changes"]
+    assert "suite: prompt b" in project.cli("runs", code=0).stdout
+
+
+def test_root_says_where_the_code_is(project):
+    project.write("app/core.py", "def answer(text): return text")
+    project.write("app/prompt.txt", "Be brief.")
+    project.write("evals/checks.py", "from app import core\ndef same(case, outcome): return True")
+    keys = {
+        "cases": [{"input": "a"}],
+        "target": {"type": "python", "function": "app.core:answer", "paid": False},
+        "graders": [{"type": "python", "function": "checks:same"}],
+    }
+
+    def run(**more):
+        project.write("evals/suite.yaml", keys | more)
+        words = [
+            Path(sys.executable).with_name("truegate"),
+            "run",
+            "evals/suite.yaml",
+            "-o",
+            "r.json",
+        ]
+        return subprocess.run(words, capture_output=True, text=True, check=False)
+
+    assert "`root`" in run().stderr and "no such folder" in run(root="absent").stderr
+    assert run(root="..", pin=["app/*.txt"]).returncode == 0
+    files = project.read("r.json")["plan"]["provenance"]["files"]
+    assert list(files) == ["../app/core.py", "../app/prompt.txt", "checks.py"]

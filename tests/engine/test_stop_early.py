@@ -156,7 +156,7 @@ def test_it_settles_max_drop(project, field, code):
     assert ("max_drop" in codes(report)) == bool(code)
     project.cli("verify", "report.json", code=0)
     project.cli("compare", "base.json", "report.json", "--output", "again.json", code=0)
-    assert project.read("again.json") == found
+    assert project.read("again.json") == found | {"old_answers": {}}
 
 
 def test_a_killed_run_resumes_and_settles_where_it_would_have(project, server):

@@ -152,11 +152,16 @@ def test_keys_are_private_never_overwritten_and_checked_before_the_run(project, 
 def test_cosign_accepts_it_offline(project, bundle, needs):
     needs(shutil.which("cosign"), "cosign is not installed")
     project.cli("keygen", "other", code=0)
+    project.cli(*VERIFY, "--sigstore", "out.sigstore.json", code=0)
+    # With a root of its own, cosign does not ask Sigstore's servers for theirs.
+    project.write(
+        "root.json", {"mediaType": "application/vnd.dev.sigstore.trustedroot+json;version=0.1"}
+    )
 
     def accepts(subject, key="key.pub"):
         words = ["cosign", "verify-blob-attestation", "--key", key, "--type", TEST_RESULT]
-        words += ["--signature", "out/attestation.json", "--insecure-ignore-tlog"]
-        words += ["--new-bundle-format=false", subject]
+        words += ["--bundle", "out.sigstore.json", "--insecure-ignore-tlog"]
+        words += ["--trusted-root", "root.json", subject]
         return subprocess.run(words, capture_output=True, check=False).returncode == 0
 
     assert accepts("out/gate.json") and accepts("out/lanes/a.json") and accepts("app.whl")

@@ -90,7 +90,7 @@ def test_gsm8k_compared_in_every_format(project, data):
     moves = Counter((it["baseline_rate"], it["status"]) for it in records(within["csv"]))
     assert (moves["0.0", "pass"], moves["1.0", "fail"]) == (209, 152)
     assert within["html"].count('caveat">regressed<') == 152
-    assert within["xml"].count("Passed in the baseline.") == 152
+    assert within["xml"].count('message="Passed in the baseline.') == 152
 
 
 def test_repeats_show_reliability(project, data):

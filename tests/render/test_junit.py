@@ -54,12 +54,24 @@ def test_a_block_with_no_failing_row_is_a_failure(project, parse, kind):
     assert all(outcomes(it) == {"1": None} for it in runs)
 
 
-def test_rows_that_a_gate_allows_stay_red_and_say_why(project, parse):
+def test_rows_that_a_gate_allows_are_no_failures_and_say_why(project, parse):
     report = results.run(["ok", "no", "raise"], gate={"min_accuracy": 0.3, "max_indeterminate": 1})
     verdict, rows = parse(results.save("run", report, project.folder / "a.xml"))
     assert outcomes(verdict) == {"verdict": None}
-    assert outcomes(rows) == {"1": None, "2": ("failure", "tolerated"), "3": ("error", "tolerated")}
-    assert rows.find("testcase/failure").get("message").startswith("(within the gate's budget)")
+    assert outcomes(rows) == {"1": None, "2": ("skipped", None), "3": ("skipped", None)}
+    assert (rows.get("failures"), rows.get("errors"), rows.get("skipped")) == ("0", "0", "2")
+    assert rows.find("testcase/skipped").text.startswith("Did not pass (within the gate's budget)")
+
+
+def test_a_reader_of_bodies_and_names_sees_every_reason_and_label(project, parse):
+    good, bad = results.run(["ok"]), results.run(["no"])
+    lanes = {"bad": bad, "old": structs.replace(good, verdict="advisory", labels=["recorded"])}
+    checks = {"silent": results.check(1, "")}
+    formats.save_release(results.release(lanes, "blocked", checks=checks), "a.xml")
+    verdict, *runs = parse((project.folder / "a.xml").read_text("utf-8"))
+    failures = [it for suite in (verdict, *runs) for it in suite.iter("failure")]
+    assert len(failures) == 4 and all(it.text.startswith(it.get("message")) for it in failures)
+    assert "recorded" in verdict.find("testcase").get("classname")
 
 
 def test_rows_that_stopping_early_spared_are_skipped(project, parse):
@@ -82,7 +94,7 @@ def test_lanes_and_checks_are_tests(project, parse):
         "verdict": ("failure", "blocked"),
         "good": None,
         "gone": ("failure", "blocked"),
-        "tone": ("failure", "tolerated"),
+        "tone": ("skipped", None),
         "old": ("skipped", None),
         "unit": ("failure", "check"),
         "slow": ("error", "check"),

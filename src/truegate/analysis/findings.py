@@ -76,7 +76,18 @@ def _caveats(found: Comparison, won: int, lost: int) -> Iterator[str]:
         yield f"This leaves out {counted(missing, 'case')} that the second run lacks."
     if found.skipped:
         yield f"Stopping early left {counted(found.skipped, 'case')} unpaired."
-    yield from filter(None, (hidden_inputs(found), other_rules(found)))
+    yield from filter(None, (other_graders(found), hidden_inputs(found), other_rules(found)))
+
+
+def other_graders(found: Comparison) -> str | None:
+    new, dropped = found.new_graders, found.dropped_graders
+    kinds = {
+        "new": [it for it in new if it not in dropped],
+        "edited": [it for it in new if it in dropped],
+        "gone": [it for it in dropped if it not in new],
+    }
+    told = [f"{kind}: {excerpt(', '.join(names))}" for kind, names in kinds.items() if names]
+    return f"Only the graders in common were compared ({'; '.join(told)})." if told else None
 
 
 def hidden_inputs(found: Comparison) -> str | None:

@@ -2,16 +2,18 @@
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from math import fsum
 from typing import NamedTuple
 
 from msgspec import structs
 
-from truegate.analysis.baseline import Baseline, cost_per_row, is_compared, with_row
+from truegate.analysis.baseline import RunBaseline, cost_per_row, is_compared, with_row
 from truegate.analysis.findings import closing_sentence, finding
+from truegate.analysis.graders_in_common import left_out, status_without
 from truegate.analysis.rate import cluster_of
+from truegate.analysis.regressions import Regressions
 from truegate.analysis.weights import Weights
 from truegate.core.baseline import BaselinePin, CaseCounts
 from truegate.core.comparison import (
@@ -33,14 +35,17 @@ from truegate.stats.paired import Change, Differences, holm
 
 
 def compare_reports(first: Report, second: Report) -> Comparison:
-    baseline = Baseline(first, blind=is_blind(first.plan, second.plan))
+    plan = second.plan
+    blind = is_blind(first.plan, plan)
+    baseline = RunBaseline(first, plan.graders, plan.provenance.rules, blind=blind)
     if not second.plan.judging:
         raise Refused(
             f"Run {second.run_id} left out its judges, so its rows have no result to compare. "
             f"Grade them first: truegate regrade {second.run_id}"
         )
     # Two runs that both stopped early may share an order, which is then not a random one.
-    pairing = Pairing(second.plan, settled=second.status == "settled" != first.status)
+    settled = second.status == "settled" != first.status
+    pairing = Pairing(plan, baseline.graders.new, settled=settled)
     for row in second.rows:
         pairing.add(row, baseline.prior(row))
     if not (comparison := pairing.comparison(baseline.pin(second.plan), second)):
@@ -131,9 +136,21 @@ class _Drawn:
 
 
 class Pairing:
-    """`settled` says that the run stopped early."""
+    """`settled` says that the run stopped early. `regressions` is told of each paired case."""
 
-    def __init__(self, plan: Plan, *, settled: bool) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        new_graders: Sequence[str],
+        regressions: Regressions | None = None,
+        *,
+        settled: bool,
+    ) -> None:
+        self._new_graders = left_out(new_graders, plan.graders)
+        self._new_names = new_graders
+        self._regressions = regressions
+        self._forbidden: set[str] = set()
+        self._failing_new: dict[str, None] = {}
         self._cluster_by = plan.cluster_by
         self._repeated = plan.selection.repeated
         self._open: dict[str, _Case] = {}
@@ -153,12 +170,20 @@ class Pairing:
         before = self._open.get(row.case_id)
         if before and before.prior and before.prior.changed:
             prior = before.prior
-        now = with_row(before.now if before else CaseCounts(0, 0), row.status)
+        status = status_without(row, self._new_graders) if prior else row.status
+        if self._new_graders and prior and self._fails_a_new_grader(row):
+            self._failing_new[row.case_id] = None
+        if row.forbidden:
+            self._forbidden.add(row.case_id)
+        now = with_row(before.now if before else CaseCounts(0, 0), status)
         case = _Case(row.category, cluster, prior, now, self._weights.of(row))
         if self._repeated:
             self._open[row.case_id] = self._shared.setdefault(case, case)
         else:
             self._close(row.case_id, case)
+
+    def _fails_a_new_grader(self, row: Row) -> bool:
+        return any(it.status == "fail" and it.grader in self._new_names for it in row.scores)
 
     def _close(self, case_id: str, case: _Case) -> None:
         _, cluster, prior, now, weight = case
@@ -178,6 +203,9 @@ class Pairing:
             self._counts["skipped_pairs"] += not prior.changed
             return
         self._gated.add(gated_change(prior, now), cluster, weight=weight)
+        if self._regressions:
+            forbidden = case_id in self._forbidden
+            self._regressions.add(case_id, case.category, prior, now, forbidden=forbidden)
         if not prior.changed:
             self._pair(case_id, case, prior)
 
@@ -238,6 +266,8 @@ class Pairing:
             changed=self._noted("changed"),
             edits=pin.edits,
             inputs_compared=pin.inputs_compared,
+            new_graders=pin.new_graders,
+            dropped_graders=pin.dropped_graders,
             skipped=counts["skipped"],
             regressed_cases=self._regressed,
             improved_cases=self._improved,
@@ -250,6 +280,8 @@ class Pairing:
         return Side(
             run_id=pin.run_id,
             suite=pin.suite,
+            name=pin.name,
+            path=pin.path,
             created_at=pin.created_at,
             labels=pin.labels,
             rules=pin.rules,
@@ -260,6 +292,7 @@ class Pairing:
         ), Side(
             run_id=second.run_id,
             suite=second.plan.suite,
+            name=second.plan.name,
             created_at=second.created_at,
             labels=second.labels,
             rules=second.plan.provenance.rules,
@@ -283,7 +316,14 @@ class Pairing:
             regressed=gated.regressed,
             difference=difference,
             interval=interval,
+            p_value=self._drawn[1].p_value() if self._drawn else gated.p_value(),
+            retired=sum(count for prior, count in pin.missing_priors if prior.passed),
             unexcused=self._noted("unexcused"),
+            failing_new_graders=Unpaired(
+                len(self._failing_new), [*self._failing_new][:MOST_LISTED]
+            ),
+            tolerated_regressions=pin.tolerated_regressions,
+            tolerated_drop=pin.tolerated_drop,
         )
 
     def _category_changes(self) -> dict[str, CategoryChange]:

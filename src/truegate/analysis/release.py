@@ -15,7 +15,7 @@ Reasons = Iterator[Reason]
 _NOTES = {"recorded", "diagnostic", "retried_errors", "cap_exceeded", "earlier_rules", "settled"}
 _NOTES |= {"baseline_recorded", "baseline_indeterminate", "baseline_rules", "baseline_hidden"}
 # And those of them that the gate's verdict repeats, since they say what it covers.
-_COVERAGE = {PARTIAL, "sample", "changed_cases", "baseline_partial"}
+_COVERAGE = {PARTIAL, "sample", "changed_cases", "changed_graders", "baseline_partial"}
 _NOTES |= _COVERAGE
 
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from msgspec import structs
 
 from truegate.analysis.confusion import Labelling
-from truegate.analysis.findings import edited, hidden_inputs, other_rules
+from truegate.analysis.findings import edited, hidden_inputs, other_graders, other_rules
 from truegate.analysis.pairing import Pairing
+from truegate.analysis.regressions import Regressions
 from truegate.analysis.stopping import StoppingRule
 from truegate.analysis.summary import Tally
 from truegate.analysis.verdict import PARTIAL, decide
@@ -17,6 +18,8 @@ from truegate.core.records import Row
 from truegate.core.report import Head, Reason, Spend, Summary
 from truegate.core.stopping import Settlement
 from truegate.core.text import counted
+
+RERUNS_CAPPED = "reruns_capped"
 
 
 class ReportBuilder:
@@ -30,7 +33,10 @@ class ReportBuilder:
             cluster_by=plan.cluster_by,
             weights=Weights(plan.selection),
         )
-        self._pairing = Pairing(plan, settled=settled) if plan.baseline else None
+        pin, self._pairing = plan.baseline, None
+        self.regressions = Regressions(plan, pin) if pin and plan.gate.block_if_worse else None
+        if pin:
+            self._pairing = Pairing(plan, pin.new_graders, self.regressions, settled=settled)
         self._rule = StoppingRule(plan) if settled and plan.stop_early else None
         self._skipped_too_soon = False
         self.add = self._add if self._pairing or self._rule else self._tally.add
@@ -57,7 +63,11 @@ class ReportBuilder:
         comparison = None
         if self._pairing and plan.baseline:
             comparison = self._pairing.comparison(plan.baseline, head)
-        verdict, reasons = decide(plan.gate, summary, head.labels, stopped, comparison, settlement)
+        if comparison and self.regressions:
+            comparison = _with_reruns(comparison, self.regressions, head)
+        verdict, reasons = decide(
+            plan.gate, summary, head.labels, stopped, comparison, settlement, _unsettled(head)
+        )
         reasons += _coverage(plan.selection)
         reasons += _disclosures(comparison) if comparison else ()
         if settlement and plan.stop_early:
@@ -73,6 +83,27 @@ class ReportBuilder:
             return None
         made = spend.answer_calls + spend.judge_calls - spend.retries
         return structs.replace(rule.settlement, calls_saved=max(planned.calls - made, 0))
+
+
+def _with_reruns(comparison: Comparison, regressions: Regressions, head: Head) -> Comparison:
+    regressions.count(head.reruns)
+    found = regressions.found()
+    return structs.replace(
+        comparison,
+        regressions=found,
+        confirmed=[it.case_id for it in found if it.finding == "confirmed"],
+        flaky=[it.case_id for it in found if it.finding == "flaky"],
+        blind_spot=regressions.blind_spot(comparison.cases, comparison.detectable),
+    )
+
+
+def _unsettled(head: Head) -> str:
+    allowance = head.plan.reruns.allowance if head.plan.reruns else 0
+    if len(head.reruns) >= allowance:
+        return f"the allowance of {counted(allowance, 'rerun')} is spent"
+    if any(it.code == RERUNS_CAPPED for it in head.reasons):
+        return "a cap left no room for more reruns"
+    return "the reruns ended in errors"
 
 
 def _coverage(selection: Selection) -> Iterator[Reason]:
@@ -100,12 +131,14 @@ def _disclosures(comparison: Comparison) -> Iterator[Reason]:
     if (new := comparison.only_in_second.count) > comparison.cases / 2:
         covered = f"{comparison.cases:,} of {counted(comparison.cases + new, 'case')}"
         yield Reason("baseline_partial", f"The comparison with the baseline covers only {covered}.")
+    if note := other_graders(comparison):
+        yield Reason("changed_graders", note)
     if note := hidden_inputs(comparison):
         yield Reason("baseline_hidden", note)
     if note := other_rules(comparison):
         yield Reason("baseline_rules", note)
     if "recorded" in baseline.labels:
-        message = f"The baseline, run {baseline.run_id}, is of recorded answers, not live ones."
+        message = f"The baseline, {baseline.title}, is of recorded answers, not live ones."
         yield Reason("baseline_recorded", message)
     if baseline.indeterminate:
         errors = counted(baseline.indeterminate, "indeterminate row")

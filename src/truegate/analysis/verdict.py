@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from truegate.analysis.confusion import Labelling
 from truegate.analysis.findings import points, signed, signed_span
 from truegate.analysis.seeding import SEEDED, seeded_reason
+from truegate.analysis.worse import named, not_rerun, worse
 from truegate.core.comparison import Comparison
 from truegate.core.errors import suggest
 from truegate.core.labels import label_of
@@ -12,7 +13,7 @@ from truegate.core.plan import Gate, Plan
 from truegate.core.report import Reason, Summary, Verdict
 from truegate.core.settings import Origin
 from truegate.core.stopping import Settlement
-from truegate.core.text import counted, excerpt, percent, some_of
+from truegate.core.text import counted, percent
 
 Reasons = Iterator[Reason]
 
@@ -28,19 +29,24 @@ NOT_EVIDENCE = ("diagnostic", SEEDED)
 PARTIAL = "partial"
 
 _ERROR_BUDGETS = ("max_false_positive_rate", "max_miss_rate")
-_BASELINE_BUDGETS = ("max_drop", "max_regressions")
+BASELINE_BUDGETS = ("block_if_worse", "max_drop", "max_regressions")
 # With none of these, every row must pass.
-_QUALITY_BUDGETS = ("min_accuracy", "min_pass_hat_k", *_ERROR_BUDGETS, *_BASELINE_BUDGETS)
-_NEED_EVERY_ROW = ("min_pass_hat_k", *_ERROR_BUDGETS, "max_regressions", "max_p95_latency_ms")
+_QUALITY_BUDGETS = ("min_accuracy", "min_pass_hat_k", *_ERROR_BUDGETS, *BASELINE_BUDGETS)
+_NEED_EVERY_ROW = (
+    *("min_pass_hat_k", *_ERROR_BUDGETS),
+    *("block_if_worse", "max_regressions", "max_p95_latency_ms"),
+)
 _NO_PAIRS = "No case ran unchanged both here and in the baseline."
 
 
 def check_measurable(plan: Plan, origin: Origin) -> None:
     """Refuse, before any call, a budget that no result of this plan could measure."""
-    for name in _BASELINE_BUDGETS:
-        if getattr(plan.gate, name) is not None and not plan.baseline:
-            message = "this budget compares the run with an earlier one. Add --baseline RUN."
-            raise origin.refuse(("gate", name), message)
+    for name in _set(plan.gate, BASELINE_BUDGETS) if not plan.baseline else ():
+        raise origin.refuse(
+            ("gate", name),
+            "this budget compares the run with an earlier one. Add --baseline RUN, give the suite "
+            "a `baseline` file, or make the first run with --no-baseline.",
+        )
     if plan.stop_early and least_accuracy(plan.gate) is None and plan.gate.max_drop is None:
         message = "--stop-early settles min_accuracy and max_drop. Set one, or run every case."
         raise origin.refuse(("gate",), message)
@@ -59,8 +65,12 @@ def check_measurable(plan: Plan, origin: Origin) -> None:
         raise origin.refuse(("graders",), f"{message} {suggest(negative, labels)}")
 
 
+def _set(gate: Gate, names: Sequence[str]) -> list[str]:
+    return [name for name in names if (it := getattr(gate, name)) is not None and it is not False]
+
+
 def needs_baseline(gate: Gate) -> bool:
-    return any(getattr(gate, name) is not None for name in _BASELINE_BUDGETS)
+    return bool(_set(gate, BASELINE_BUDGETS))
 
 
 def need_every_row(plan: Plan) -> list[str]:
@@ -68,7 +78,7 @@ def need_every_row(plan: Plan) -> list[str]:
     names = (*_NEED_EVERY_ROW, "max_drop") if plan.cluster_by else _NEED_EVERY_ROW
     if plan.baseline and not plan.baseline.covers_all and plan.gate.min_accuracy is None:
         names = (*_NEED_EVERY_ROW, "max_drop")  # Any case that it is silent on must pass.
-    return [name for name in names if getattr(plan.gate, name) is not None]
+    return _set(plan.gate, names)
 
 
 def decide(
@@ -78,14 +88,18 @@ def decide(
     stopped: Reason | None,
     comparison: Comparison | None = None,
     settlement: Settlement | None = None,
+    unsettled: str = "could not be rerun",
 ) -> tuple[Verdict, list[Reason]]:
     """`stopped` is why the run ended before its last row, if it did.
 
     A `settlement` speaks for `min_accuracy` and `max_drop`, since it is about all the cases.
+    `unsettled` says why a regression that reruns have not settled had no more of them.
     """
     blocking = [stopped] if stopped else []
     if not summary.rows:
         blocking.append(Reason("no_cases", "No case ran."))
+    if gate.block_if_worse:
+        blocking += worse(comparison) if comparison else [Reason("block_if_worse", _NO_PAIRS)]
     blocking += _indeterminate(gate, summary)
     if settlement:
         blocking += _settled(gate, summary, comparison, settlement)
@@ -95,6 +109,8 @@ def decide(
     blocking += [reason for budget in _BUDGETS for reason in budget(gate, summary)]
     if gate.require_live and "recorded" in labels:
         blocking.append(Reason("require_live", "The gate needs live answers; these are recorded."))
+    if comparison and not blocking:  # Else the verdict was certain, and needed no reruns.
+        blocking += not_rerun(comparison, unsettled)
     if SEEDED in labels:
         blocking.append(seeded_reason(blocking, summary))
     caveats = [Reason(label, CAVEATS[label]) for label in labels if label in CAVEATS]
@@ -113,8 +129,7 @@ def _indeterminate(gate: Gate, summary: Summary) -> Reasons:
 
 
 def least_accuracy(gate: Gate) -> float | None:
-    unset = all(getattr(gate, name) is None for name in _QUALITY_BUDGETS)
-    return 1.0 if unset else gate.min_accuracy
+    return gate.min_accuracy if _set(gate, _QUALITY_BUDGETS) else 1.0
 
 
 def _accuracy(gate: Gate, summary: Summary) -> Reasons:
@@ -158,14 +173,17 @@ def _drop(gate: Gate, comparison: Comparison | None) -> Reasons:
         yield Reason("max_drop", _NO_PAIRS)
         return
     gated = comparison.gated
-    if gated.interval[0] >= -most:
+    if gated.interval[0] - gated.tolerated_drop >= -most:
         return
     found = (
         f"the change from the baseline is {signed(gated.difference)} points (95% interval "
         f"{signed_span(gated.interval)}), which does not rule out a drop of {points(most)}."
         f"{_unpaired(comparison)}"
     )
-    if gated.interval[1] < 0:
+    if gated.interval[0] >= -most:
+        lost = f"The baseline had already lost {points(gated.tolerated_drop)} on its own"
+        yield Reason("max_drop", f"{lost}, and {found}")
+    elif gated.interval[1] < 0:
         yield Reason("max_drop", f"A regression: {found}")
     else:
         yield Reason(
@@ -180,10 +198,14 @@ def _regressions(gate: Gate, comparison: Comparison | None) -> Reasons:
         return
     if not comparison:
         yield Reason("max_regressions", _NO_PAIRS)
-    elif comparison.gated.regressed > most:
+        return
+    gated = comparison.gated
+    earlier = max(gated.tolerated_regressions - comparison.improved, 0) if gated.regressed else 0
+    if gated.regressed + earlier > most:
+        also = f", which had itself lost {earlier:,}" * bool(earlier)
         yield Reason(
             "max_regressions",
-            f"{counted(comparison.gated.regressed, 'case')} did worse than in the baseline; the "
+            f"{counted(gated.regressed, 'case')} did worse than in the baseline{also}; the "
             f"gate allows {most:,}.{_unpaired(comparison)}",
         )
 
@@ -193,12 +215,19 @@ def _unexcused(gate: Gate, comparison: Comparison | None) -> Reasons:
     if not (comparison and needs_baseline(gate)) or gate.min_accuracy is not None:
         return
     if count := (cases := comparison.gated.unexcused).count:
-        names = some_of([excerpt(name, 40) for name in cases.ids[:5]], count)
+        names = named(cases.ids, count)
         yield Reason(
             "not_in_baseline",
             f"{counted(count, 'case')} with no result in the baseline did not pass: {names}. A "
             "case that is new, edited or ended there in an error must pass, unless min_accuracy "
             "is set.",
+        )
+    if count := (cases := comparison.gated.failing_new_graders).count:
+        yield Reason(
+            "new_grader",
+            f"{counted(count, 'case')} failed a grader that the baseline did not have "
+            f"({named(comparison.new_graders)}): {named(cases.ids, count)}. A new or edited grader "
+            "must pass, unless min_accuracy is set.",
         )
 
 

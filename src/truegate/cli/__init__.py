@@ -9,6 +9,7 @@ import click
 
 from truegate import __version__
 from truegate.cli import (
+    baseline,
     calibrate,
     compare,
     flags,
@@ -66,6 +67,7 @@ for _module in (
     run,
     resume,
     regrade,
+    baseline,
     gate,
     selftest,
     runs,

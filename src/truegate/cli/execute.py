@@ -1,13 +1,15 @@
 """Carrying a planned run through: preview, consent, progress, signals, outputs and exit code."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
 from rich.console import Console
 
+from truegate.analysis.report_builder import RERUNS_CAPPED
 from truegate.analysis.seeding import exit_code
+from truegate.analysis.worse import can_rerun_more
 from truegate.cli.runtime import interrupted, run_to_end, stopping_on_signals
 from truegate.core.report import Report
 from truegate.core.secrets import masked
@@ -17,6 +19,7 @@ from truegate.engine.report.finalize import UNANSWERED
 from truegate.engine.run.execute import Watch, execute, require_consent
 from truegate.queue.backends import backends_for
 from truegate.render import terminal
+from truegate.render.changes import accept_command
 from truegate.render.flips import print_flips
 from truegate.render.formats import after_spending, check_output, save_matrix, save_report
 from truegate.render.matrix import print_matrix
@@ -62,6 +65,7 @@ def carry_out(group: RunGroup, outputs: Sequence[Path], *, dry_run: bool) -> int
             print_report(out, reports[0])
             print_flips(out, reports[0])
         print_next_step(worst, options.store)
+        print_accepting([] if plans[0].matrix else reports, options.store)
     if received and worst.status == "stopped":
         return 128 + received[0]
     return exit_code(worst.verdict, [reason for it in reports for reason in it.reasons])
@@ -90,6 +94,13 @@ async def _watched(group: RunGroup) -> tuple[list[Report], list[int]]:
         await asyncio.wait([progress])
 
 
+def print_accepting(reports: Iterable[Report], store: str | None) -> None:
+    """For each run whose baseline blocks it, or is out of date."""
+    out, store = terminal.console(), store and masked(store, "url")
+    for command in filter(None, (accept_command(report, store) for report in reports)):
+        terminal.print_command(out, "To accept this run as the baseline", command)
+
+
 def print_next_step(report: Report, store: str | None) -> None:
     summary, spend, bound = report.summary, report.spend, report.plan.caps.bound
     paid = spend.answer_calls + spend.judge_calls + bound.answer_calls + bound.judge_calls
@@ -103,9 +114,12 @@ def print_next_step(report: Report, store: str | None) -> None:
     elif report.status == "stopped":
         purpose = "With a higher cap, resume" if "cap" in codes else "Resume"
         words = resume + (["--retry-errors"] if "outage" in codes else [])
+    elif can_rerun_more(report):
+        purpose = "With a higher cap, rerun" if RERUNS_CAPPED in codes else "Rerun again"
+        words = resume
     elif summary.indeterminate:
         purpose, words = "Redo the indeterminate rows", [*resume, "--retry-errors"]
-    elif summary.failed:
+    elif summary.failed and not (report.comparison and report.comparison.blind_spot):
         purpose, words = "See every failure", ["show", report.run_id, "--failures"]
     else:
         return

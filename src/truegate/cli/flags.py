@@ -106,7 +106,18 @@ def _gate_flag(name: str, hint: Any) -> Callable[[Any], Any]:
     return click.option(flag, type=number, metavar="N", help=about.description)
 
 
-baseline = click.option("--baseline", metavar="RUN", help="Compare with this run, case by case.")
+def baseline(
+    metavar: str = "RUN", about: str = "Compare with this run or baseline file."
+) -> Callable[[F], F]:
+    return together(
+        click.option("--baseline", metavar=metavar, help=about),
+        click.option(
+            "--fallback-baseline", metavar=metavar, help="The same, if the suite names no baseline."
+        ),
+        click.option("--no-baseline", is_flag=True, help="Leave out the baseline and its budgets."),
+        click.option("--name", metavar="TEXT", help="Say what was run, for lists and comparisons."),
+    )
+
 
 gate = together(*(_gate_flag(*item) for item in get_type_hints(Gate, include_extras=True).items()))
 

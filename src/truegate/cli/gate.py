@@ -22,7 +22,7 @@ from truegate.cli import flags
     metavar="[LANE]",
     help="Corrupt the answers of every lane, or of one. Exit 1 shows that the gate noticed.",
 )
-@click.option("--baseline", metavar="DIR", help="Compare each lane with its run in this bundle.")
+@flags.baseline("DIR", "Compare each lane with its run in this bundle.")
 @click.option("--bundle", type=flags.PATH, metavar="DIR", help="Write the evidence to this folder.")
 @click.option(
     "--key", type=flags.PATH, metavar="FILE", help="Sign the bundle with this private key."

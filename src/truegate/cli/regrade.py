@@ -19,7 +19,7 @@ from truegate.cli import flags
 @click.option("--no-judge", is_flag=True, help="Run only the free graders. The run is diagnostic.")
 @flags.spending
 @flags.rounds
-@flags.baseline
+@flags.baseline()
 @flags.gate
 @flags.output
 @flags.store

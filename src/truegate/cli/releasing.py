@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from truegate.analysis.seeding import exit_code
-from truegate.cli.execute import preview, print_next_step, run_watched
+from truegate.cli.execute import preview, print_accepting, print_next_step, run_watched
 from truegate.core.errors import Refused
 from truegate.core.files import shown
 from truegate.core.release import Release
@@ -52,6 +52,7 @@ def carry_out_gate(plan: ReleasePlan, outputs: Sequence[Path], *, dry_run: bool)
         print_next_step(
             max(blocked, key=lambda it: it.status == "stopped"), plan.group.options.store
         )
+    print_accepting(reports.values(), plan.group.options.store)
     return 128 + received[0] if received else exit_code(gate.verdict, gate.reasons)
 
 

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 @click.option("--error-rate", type=float, metavar="P", help="Of stopping early. Default 0.01.")
 @click.option("--seed-failure", is_flag=True, help="Corrupt the answers. Exit 1: the gate noticed.")
 @click.option("--distributed", is_flag=True, help="Have workers run it, through PostgreSQL.")
-@flags.baseline
+@flags.baseline()
 @flags.gate
 @flags.output
 @flags.store

@@ -23,8 +23,20 @@ from truegate.core.text import counted, for_a_log
     metavar="FILE",
     help="A file that must be one of the bundle's artifacts. May be repeated.",
 )
+@click.option(
+    "--sigstore",
+    type=flags.PATH,
+    metavar="FILE",
+    help="Write the signed attestation as `cosign --bundle` takes it.",
+)
 @flags.store
-def command(path: str, key: Path | None, artifacts: tuple[Path, ...], store: str | None) -> None:
+def command(
+    path: str,
+    key: Path | None,
+    artifacts: tuple[Path, ...],
+    sigstore: Path | None,
+    store: str | None,
+) -> None:
     """Check that a report or a bundle is as it was written.
 
     Checks digests and any signature, and recomputes each verdict from the rows. A whole bundle
@@ -37,7 +49,9 @@ def command(path: str, key: Path | None, artifacts: tuple[Path, ...], store: str
         release, key_id = verify_bundle(Path(path), read_public_key(key) if key else None)
         lines = list(_bundle(release, key_id, key, artifacts))
         blocked = release.gate.verdict == "blocked"
-    elif key or artifacts:
+        if sigstore:
+            _write_sigstore(Path(path), sigstore, signed=bool(key_id))
+    elif key or artifacts or sigstore:
         raise Refused(f"{path} is not a folder. Only a bundle has a signature and artifacts.")
     else:
         lines, blocked = list(_report(path, store)), False
@@ -45,6 +59,20 @@ def command(path: str, key: Path | None, artifacts: tuple[Path, ...], store: str
         click.echo(for_a_log(line))
     if blocked:
         raise TruegateError("The bundle is whole, and its gate is blocked. Do not ship it.")
+
+
+def _write_sigstore(folder: Path, file: Path, *, signed: bool) -> None:
+    from truegate.evidence.bundle import ENVELOPE, check_folder
+    from truegate.evidence.envelope import as_sigstore_bundle
+    from truegate.render.formats import check_output, write_file
+
+    if not signed:
+        raise Refused(
+            f"{folder} is not signed, so cosign has nothing to check.", "Gate with --key."
+        )
+    check_output(file, [".json"])
+    check_folder(folder, [file])
+    write_file(file, [as_sigstore_bundle((folder / ENVELOPE).read_bytes())])
 
 
 def _report(path: str, store: str | None) -> Iterator[str]:

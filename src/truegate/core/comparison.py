@@ -18,7 +18,7 @@ class Side(Struct, frozen=True, kw_only=True):
     """One of the two runs. `cases` and `accuracy` are of the whole run.
 
     `rate` is its mean pass rate over the paired cases, and `indeterminate` counts their rows.
-    `rules` is the version of the rules that graded it.
+    `rules` is the version of the rules that graded it. A baseline file has a `path`.
     """
 
     run_id: str
@@ -30,6 +30,23 @@ class Side(Struct, frozen=True, kw_only=True):
     accuracy: float | None
     rate: float
     indeterminate: int
+    name: str | None = None
+    path: str | None = None
+
+    @property
+    def title(self) -> str:
+        return self.path or f"run {self.run_id}" + (f" {self.name!r}" if self.name else "")
+
+
+class Regression(Struct, frozen=True):
+    """A case that always passed in the baseline and now did not. `note` says what was seen."""
+
+    case_id: str
+    finding: Literal["confirmed", "unconfirmed", "flaky"]
+    note: str
+    erred: bool = False
+    # More reruns could still change its finding.
+    is_open: bool = False
 
 
 class Flip(Struct, frozen=True):
@@ -78,9 +95,10 @@ class Shift(Struct, frozen=True):
 
 
 class Gated(Struct, frozen=True, kw_only=True):
-    """What `max_drop` and `max_regressions` judge: every case of the first run.
+    """What the budgets against a baseline judge: every case of the first run.
 
-    One that the second run lacks has failed there. One that has changed can lose but not gain.
+    One that the suite has lost has failed, and is `retired` if it ever passed.
+    One that has changed can lose but not gain.
     `unexcused` are the cases that did not pass, and have no result in the first run to be held to.
     """
 
@@ -88,7 +106,13 @@ class Gated(Struct, frozen=True, kw_only=True):
     regressed: int
     difference: float
     interval: tuple[float, float]
+    p_value: float = 1
+    retired: int = 0
     unexcused: Unpaired = field(default_factory=lambda: Unpaired(0, []))
+    failing_new_graders: Unpaired = field(default_factory=lambda: Unpaired(0, []))
+    # What the first run's own gate had let it lose.
+    tolerated_regressions: int = 0
+    tolerated_drop: float = 0
 
 
 class Comparison(Struct, frozen=True, kw_only=True):
@@ -123,9 +147,28 @@ class Comparison(Struct, frozen=True, kw_only=True):
     improved_cases: list[Flip]
     edits: list[Edit] = field(default_factory=list)
     inputs_compared: bool = True
+    # The deciding graders that only the second run has, and those that only the first has.
+    new_graders: list[str] = field(default_factory=list)
+    dropped_graders: list[str] = field(default_factory=list)
+    # The baseline's answers to the first cases that regressed, where its report was at hand.
+    old_answers: dict[str, str] = field(default_factory=dict)
+    # The rest is filled under `block_if_worse`. `confirmed` and `flaky` are ids of `regressions`.
+    regressions: list[Regression] = field(default_factory=list)
+    confirmed: list[str] = field(default_factory=list)
+    flaky: list[str] = field(default_factory=list)
+    blind_spot: str = ""
 
     def _repr_html_(self) -> str:
         return in_a_notebook(self)
 
     def __repr__(self) -> str:
         return f"<Comparison of {self.first.run_id} and {self.second.run_id}: {self.sentence}>"
+
+
+def regressed_ids(comparison: Comparison | None) -> list[str]:
+    """The cases that a reader should see first. Under `block_if_worse`, the flaky are not such."""
+    if not comparison:
+        return []
+    if comparison.blind_spot:
+        return [it.case_id for it in comparison.regressions if it.finding != "flaky"]
+    return [it.case_id for it in comparison.regressed_cases]

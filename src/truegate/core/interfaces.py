@@ -5,6 +5,7 @@ can call it. `open` does all three, before the first call, and returns the funct
 Both raise ValueError for settings or a case that cannot work; the engine adds the place.
 """
 
+import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -94,6 +95,17 @@ class Workspace(Struct, frozen=True):
     variables: Mapping[str, Json] = {}
     copies: Mapping[str, Path] = {}
     transcripts: bool = True
+    root: str = "."
+
+    @property
+    def code_root(self) -> Path:
+        """Where code is imported, run and pinned from. The suite's folder is searched after it."""
+        return Path(os.path.normpath(self.folder / self.root))
+
+    def home_of(self, has: Callable[[Path], object]) -> Path:
+        """The root, unless only the suite's folder `has` what is sought."""
+        root = self.code_root
+        return self.folder if root != self.folder and not has(root) and has(self.folder) else root
 
     def data_file(self, name: str) -> Path:
         return self.copies.get(name) or self.folder / name

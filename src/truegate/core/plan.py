@@ -7,6 +7,7 @@ from msgspec import Meta, Struct, field, structs
 from truegate.core.baseline import BaselinePin
 from truegate.core.jsontext import Json
 from truegate.core.records import Amount, Count
+from truegate.core.reruns import RerunPlan
 from truegate.core.rules import FIRST_RULES
 from truegate.core.settings import Settings
 from truegate.core.stopping import StopEarly
@@ -32,6 +33,13 @@ class Gate(Settings, frozen=True, kw_only=True):
     ] = None
     max_miss_rate: Annotated[
         Share | None, Meta(description="Largest share of the other rows that may go unflagged.")
+    ] = None
+    block_if_worse: Annotated[
+        bool, Meta(description="Block on a regression that reruns confirm, or a fall overall.")
+    ] = False
+    confirm: Annotated[
+        Annotated[int, Meta(ge=0, le=100)] | None,
+        Meta(description="Most reruns of a case that regressed. Default 20; 0 turns them off."),
     ] = None
     max_drop: Annotated[
         Share | None, Meta(description="Drop from the baseline that the interval must rule out.")
@@ -114,6 +122,7 @@ class Bound(Struct, frozen=True, kw_only=True):
     judge_calls: int
     retries: int
     crash_allowance: int
+    rerun_calls: int = 0
     calls: int
     cost_usd: float | None
 
@@ -166,6 +175,8 @@ class Provenance(Struct, frozen=True, kw_only=True):
     files: dict[str, str]
     models: list[ModelPin]
     commit: str | None
+    # A digest of how the files differed from that commit, if they did.
+    changes: str | None = None
     generation: str | None
     destinations: list[str]
     warnings: list[str]
@@ -188,6 +199,7 @@ class Plan(Struct, frozen=True, kw_only=True):
 
     kind: Kind = "run"
     suite: str
+    name: str | None = None
     dataset: DatasetPin
     selection: Selection
     target: dict[str, Json]
@@ -203,6 +215,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     joint_account: str | None = None
     cluster_by: str | None = None
     baseline: BaselinePin | None = None
+    reruns: RerunPlan | None = None
     stop_early: StopEarly | None = None
     legs: int = 1
     redone_rows: int = 0

@@ -91,7 +91,8 @@ class Row(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One trial of one case. `ungraded` names the graders that never saw its answer.
 
     `source` holds the other values of the case's record that a template or a grader read. An
-    unfinished row counts its `tries` once it is suspected of ending a worker.
+    unfinished row counts its `tries` once it is suspected of ending a worker. One that is
+    held to a baseline is marked `forbidden` if it said or called what a check forbids.
     """
 
     case_id: str
@@ -118,6 +119,7 @@ class Row(Struct, frozen=True, kw_only=True, omit_defaults=True):
     tool_service: str = ""
     cut: bool = False
     tries: int = 0
+    forbidden: bool = False
     numbered: bool | UnsetType = UNSET
     source: dict[str, Json] | UnsetType = UNSET
     source_hashes: dict[str, str] | UnsetType = UNSET

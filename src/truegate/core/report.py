@@ -7,16 +7,18 @@ from typing import Literal, overload
 import msgspec
 from msgspec import Struct, field
 
-from truegate.core.comparison import Comparison
+from truegate.core.comparison import Comparison, regressed_ids
 from truegate.core.jsontext import Json, as_text
 from truegate.core.notebook import in_a_notebook
 from truegate.core.plan import Plan
 from truegate.core.records import Row
+from truegate.core.reruns import Rerun
 from truegate.core.rules import FIRST_RULES
 from truegate.core.stopping import Settlement
 from truegate.core.text import counted, excerpt, for_a_log
 
 REPORT_FORMAT = "truegate-report/1"
+MATRIX_FORMAT = "truegate-matrix/1"
 QUARANTINE_FORMAT = "truegate-quarantine/1"
 _FIRST_ROWS = 5
 _BLOCKS = 32
@@ -194,6 +196,7 @@ class Head(Struct, frozen=True, kw_only=True):
     summary: Summary
     spend: Spend
     comparison: Comparison | None = None
+    reruns: list[Rerun] = field(default_factory=list)
     settlement: Settlement | None = None
 
 
@@ -221,7 +224,7 @@ class Report(Head, frozen=True, kw_only=True):
         cell = f" {self.plan.matrix.values}" if self.plan.matrix else ""
         lines = [f"{self.plan.suite}{cell} is blocked (run {self.run_id})"]
         lines += [f"  - {reason.message}" for reason in self.reasons]
-        for row in islice(self._unpassed(), _FIRST_ROWS):
+        for row in self._regressed(_FIRST_ROWS) or islice(self._unpassed(), _FIRST_ROWS):
             lines.append(f"{row.status} {excerpt(row.case_id, 60)}: {excerpt(row.problem, 300)}")
             shown = {"input ": row.input, "output": row.output}.items()
             lines += [f"    {name}  {excerpt(as_text(it))}" for name, it in shown if it is not None]
@@ -237,6 +240,14 @@ class Report(Head, frozen=True, kw_only=True):
         """Those that were tried."""
         missed = (row for row in self.rows if row.status in ("fail", "indeterminate"))
         return (row for row in missed if row.error_kind != "not_run")
+
+    def _regressed(self, most: int) -> list[Row]:
+        """A row that did not pass for each of the first cases that regressed."""
+        found: dict[str, Row | None] = dict.fromkeys(regressed_ids(self.comparison)[:most])
+        for row in self._unpassed() if found else ():
+            if found.get(row.case_id, row) is None:
+                found[row.case_id] = row
+        return [row for row in found.values() if row]
 
     def _repr_html_(self) -> str:
         return in_a_notebook(self)

@@ -83,3 +83,19 @@ def _check_signature(payload: bytes, key: "SSlibKey", signature: bytes) -> None:
         Envelope(payload, PAYLOAD_TYPE, signatures).verify([key], 1)
     except VerificationError:
         raise ValueError("its signature does not match what it holds") from None
+
+
+def as_sigstore_bundle(encoded: bytes) -> bytes:
+    """A signed envelope as `cosign --bundle` takes it. No transparency log has it."""
+    found = msgspec.json.decode(encoded)
+    [signature] = found["signatures"]
+    # cosign passes over a signature whose `keyid` is not in its own form.
+    hint = signature.pop("keyid")
+    envelope = {key: found[key] for key in ("payload", "payloadType", "signatures")}
+    return msgspec.json.encode(
+        {
+            "mediaType": "application/vnd.dev.sigstore.bundle.v0.3+json",
+            "verificationMaterial": {"publicKey": {"hint": hint}},
+            "dsseEnvelope": envelope,
+        }
+    )

@@ -30,7 +30,7 @@ def _facts(found: Comparison, most: int | None) -> Iterator[tuple[str, Cell]]:
     for label, side in (("First", found.first), ("Second", found.second)):
         notes = [excerpt(side.suite, 60), *side.labels]
         notes += [f"{side.indeterminate:,} indeterminate"] if side.indeterminate else []
-        yield label, f"{percent(side.rate)}  run {side.run_id} ({', '.join(notes)})"
+        yield label, f"{percent(side.rate)}  {side.title} ({', '.join(notes)})"
     over = f"  (95% interval {signed_span(found.interval)}; {counted(found.cases, 'paired case')})"
     yield "Difference", Text.assemble((f"{signed(found.difference)} points", "bold"), over)
     yield "p-value", p_in_words(found.p_value)

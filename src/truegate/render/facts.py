@@ -95,6 +95,7 @@ def provenance(report: Report) -> Facts:
         f"{name} {as_text(value)}"
         for name, value in msgspec.structs.asdict(plan.gate).items()
         if value is not None and value is not False and value != ()
+        if name != "confirm" or plan.gate.block_if_worse
     ]
     chosen = f"{plan.selection.cases:,} of {counted(plan.dataset.cases, 'case')}"
     found = {
@@ -111,9 +112,12 @@ def provenance(report: Report) -> Facts:
         "Reported models": "; ".join(
             f"{by}: {', '.join(it)}" for by, it in pins.reported_models.items()
         ),
-        "Baseline": plan.baseline and f"{plan.baseline.run_id} {plan.baseline.digest}",
+        "Baseline": plan.baseline
+        and f"{plan.baseline.path or plan.baseline.run_id} {plan.baseline.digest}",
         "Regrade of": plan.parent,
+        "Name": plan.name,
         "Commit": pins.commit,
+        "Uncommitted changes": pins.changes,
         "Generation": pins.generation,
         "Suite digest": pins.suite_digest,
         "Report digest": report.digest,
@@ -137,7 +141,7 @@ def release(gate: GateReport) -> Facts:
 def comparison(found: Comparison) -> Facts:
     for label, side in (("First", found.first), ("Second", found.second)):
         errors = [f"{side.indeterminate:,} indeterminate"] * bool(side.indeterminate)
-        about = ", ".join([f"run {side.run_id}", *marks(side.labels), *errors])
+        about = ", ".join([side.title, *marks(side.labels), *errors])
         yield label, f"{wording.rate(side.rate)}: {about}"
     spread = f"95% interval {signed_span(found.interval)}"
     yield "Difference", f"{signed(found.difference)} points ({spread})"

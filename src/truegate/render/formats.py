@@ -15,6 +15,7 @@ from truegate.core.errors import Refused, TruegateError
 from truegate.core.files import is_our_output, replacing, shown
 from truegate.core.release import Release
 from truegate.core.report import Report
+from truegate.core.variants import Variants
 from truegate.render import outline
 
 # Each module has `render(outline)`, and is imported only when its format is asked for.
@@ -173,6 +174,6 @@ def save_release(release: Release, path: str | os.PathLike[str]) -> None:
     _save(path, outline.of_release(release), _indented(release.gate))
 
 
-def save_comparison(comparison: Comparison, path: str | os.PathLike[str]) -> None:
-    """Write a comparison of two runs. The ending of `path` picks the format."""
+def save_comparison(comparison: Comparison | Variants, path: str | os.PathLike[str]) -> None:
+    """Write a comparison of runs. The ending of `path` picks the format."""
     _save(path, outline.of_comparison(comparison), _indented(comparison))

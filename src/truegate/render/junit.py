@@ -96,7 +96,9 @@ def _testcase(test: _Test) -> str:
         return f"    <testcase{head}/>\n"
     kind = "" if test.element == "skipped" else _attributes(type=test.kind)
     opening = f"<{test.element}{kind}{_attributes(message=excerpt(test.message, 1000))}>"
-    finding = f"{opening}{_text(test.body)}</{test.element}>"
+    # GitLab shows only the body.
+    body = "\n\n".join(filter(None, [excerpt(test.message, _ROW_CHARACTERS), test.body]))
+    finding = f"{opening}{_text(body)}</{test.element}>"
     return f"    <testcase{head}>\n      {finding}\n    </testcase>\n"
 
 
@@ -119,18 +121,22 @@ def _verdict(classname: str, name: str, verdict: str, notes: Sequence[str]) -> _
     """What is neither a pass nor a failure, such as an advisory verdict, is a skipped test."""
     element = _VERDICT_ELEMENTS.get(verdict, "skipped")
     message = f"{verdict.replace('_', ' ').capitalize()}: {' '.join(notes)}"
-    return _Test(classname, name, element, verdict, message, "\n".join(notes))
+    return _Test(classname, name, element, verdict, message)
 
 
 def _tolerated(test: _Test, why: str) -> _Test:
-    """It stays red, as it did not pass, and says that it is not what blocks."""
+    """What did not pass, and does not block. Jenkins would call a build with a failure unstable."""
     if test.element not in ("failure", "error"):
         return test
-    return test._replace(kind="tolerated", message=f"({why}) {test.message}")
+    return test._replace(element="skipped", message=f"Did not pass ({why}): {test.message}")
 
 
 def _verdicts(outline: Outline) -> Iterator[_Test]:
-    yield _verdict(outline.title, "verdict", outline.verdict, outline.notes)
+    yield _verdict(_marked(outline.title, outline.marks), "verdict", outline.verdict, outline.notes)
+    for it in outline.variants.variants if outline.variants else ():
+        if change := it.change:
+            note = f"{signed(change.difference)} points ({signed_span(change.interval)})"
+            yield _verdict(f"{outline.title}.variants", it.name, change.finding, [note])
     group = f"{outline.title}.{'lanes' if outline.gate else 'runs'}"
     for section in outline.sections if outline.kind != "run" else ():
         test = _verdict(group, section.name, section.verdict, section.notes)
@@ -147,7 +153,8 @@ def _rows(outline: Outline, section: Section, report: Report) -> _Suite:
     counts: Counter[str] = Counter()
     milliseconds = 0.0
     for brief in briefs(report):
-        counts[_ROW_ELEMENTS.get(brief.status, "skipped")] += 1
+        element = _ROW_ELEMENTS.get(brief.status, "skipped")
+        counts[element if section.blocks or not element else "skipped"] += 1
         milliseconds += brief.latency_ms
     repeated = report.plan.selection.repeated
     tests = (_row(section.name, row, repeated) for row in report.rows)

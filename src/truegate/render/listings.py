@@ -21,7 +21,7 @@ from truegate.store.store import Store
 
 
 def print_runs(out: Console, store: Store, runs: Iterable[StoredRun]) -> None:
-    headings = ("Run", "Suite", "Status", "Verdict", "Accuracy", "Rows", "Calls")
+    headings = ("Run", "Suite", "Status", "Verdict", "Accuracy", "Rows", "Calls", "Commit")
     print_columns(out, headings, (_run(store, run) for run in runs), right=(4, 5, 6))
 
 
@@ -29,7 +29,7 @@ def _run(store: Store, run: StoredRun) -> Sequence[Cell]:
     try:
         return _cells(store, run)
     except Refused:
-        return run.id, "", text("damaged", "red"), "", "", "", ""
+        return run.id, "", text("damaged", "red"), "", "", "", "", ""
 
 
 def _cells(store: Store, run: StoredRun) -> Sequence[Cell]:
@@ -37,13 +37,14 @@ def _cells(store: Store, run: StoredRun) -> Sequence[Cell]:
     killed = run.status == "running" and not store.is_live(run.id)
     return (
         run.id,
-        excerpt(run.plan.suite, 30)
+        excerpt(wording.run_name(run.plan), 60)
         + (f" ({cell_name(cell)})" if (cell := run.plan.matrix) else ""),
         "interrupted" if killed else run.status,
         text(head.verdict, VERDICT_STYLES[head.verdict]) if head else "",
         wording.rate(head.summary.accuracy) if head else "",
         f"{planned:,}" if run.status == "complete" else f"{run.count_final():,}/{planned:,}",
         f"{account['calls'] if account else 0:,}",
+        wording.commit(run.plan.provenance),
     )
 
 

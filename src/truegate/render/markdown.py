@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from truegate.analysis.findings import p_in_words, signed, signed_span
-from truegate.core.comparison import Comparison
+from truegate.core.comparison import Comparison, regressed_ids
 from truegate.core.jsontext import as_text
 from truegate.core.report import Report, Summary
 from truegate.core.text import counted, excerpt, visible
-from truegate.render import facts, wording
+from truegate.core.variants import Variants
+from truegate.render import changes, facts, variants, wording
 from truegate.render.outline import WORST_FIRST, Outline, Section
 from truegate.render.picking import pick
 from truegate.render.transcript import row_name
@@ -87,6 +88,8 @@ def _blocks(outline: Outline) -> Iterator[str]:
     yield from _preamble(outline.marks, outline.notes)
     if outline.comparison:
         yield from _comparison(outline.comparison)
+    if outline.variants:
+        yield from _variants(outline.variants)
     sections = sorted(outline.sections, key=lambda it: WORST_FIRST.index(it.verdict))
     if outline.kind == "run":
         yield from _section(sections[0], _MOST_LINES)
@@ -151,6 +154,8 @@ def _folded_section(section: Section) -> Iterator[str]:
 def _section(section: Section, most_rows: int) -> Iterator[str]:
     report, comparison = section.report, section.comparison
     assert report
+    if comparison:
+        yield from _changes(report, comparison, most_rows)
     yield _measures("Measure", facts.results(report))
     if comparison:
         yield f"**Against the baseline.** {_prose(comparison.sentence, 500)}"
@@ -160,11 +165,46 @@ def _section(section: Section, most_rows: int) -> Iterator[str]:
     yield from _confusion(report.summary)
 
 
+def _changes(report: Report, comparison: Comparison, most: int) -> Iterator[str]:
+    lines = [
+        (
+            _code(it.row.case_id, 60),
+            _prose(f"{it.word}: {it.note}" if it.note else it.word),
+            _code(it.before or "", 160),
+            _code(it.now or "", 160),
+            _code(it.row.problem, 160),
+        )
+        for it in changes.regressions(report, most)
+    ]
+    if lines:
+        headings = ("Regression", "Finding", "Before", "Now", "Why")
+        yield _table(headings, lines, changes.regression_count(report))
+    if comparison.blind_spot:
+        yield _facts(changes.cases(comparison))
+        yield _prose(comparison.blind_spot)
+    if command := changes.accept_command(report):
+        yield f"To accept this run as the baseline: {_code(command, 500)}"
+
+
+def _variants(found: Variants) -> Iterator[str]:
+    lines = (
+        [_code(name), *map(_prose, rest)] for name, *rest in map(variants.cells, found.variants)
+    )
+    yield _table(variants.HEADINGS, lines)
+    rows = [
+        (_code(case_id), *map(variants.word, results))
+        for case_id, results in variants.grid(found, _MOST_SECTIONS)
+    ]
+    yield variants.grid_caption(found, len(rows))
+    if rows:
+        yield _table(("Case", *(_code(it.name) for it in found.variants)), rows)
+
+
 def _unpassed(report: Report, most: int, comparison: Comparison | None) -> Iterator[str]:
     if not (missed := report.summary.failed + report.summary.indeterminate):
         return
     repeated = report.plan.selection.repeated
-    regressed = {it.case_id for it in comparison.regressed_cases} if comparison else set()
+    regressed = set(regressed_ids(comparison))
     lines = {
         place: (
             _code(row_name(row, repeated, 60)),

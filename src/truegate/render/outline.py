@@ -8,11 +8,11 @@ from msgspec import Struct, field
 from truegate.analysis.verdict import PARTIAL
 from truegate.core.comparison import Comparison
 from truegate.core.release import CheckResult, GateReport, LaneResult, Release
-from truegate.core.report import Reason, Report, Summary, Verdict
+from truegate.core.report import MATRIX_FORMAT, Reason, Report, Summary, Verdict
 from truegate.core.text import counted
+from truegate.core.variants import Variants
 from truegate.render.wording import cell_name
 
-MATRIX_FORMAT = "truegate-matrix/1"
 WORST_FIRST: tuple[Verdict, ...] = ("blocked", "advisory", "passed")
 
 _DISCLOSURES = {
@@ -65,7 +65,7 @@ class Section(Struct, frozen=True, kw_only=True):
 class Outline(Struct, frozen=True, kw_only=True):
     """A comparison has a finding in place of a verdict, and no sections."""
 
-    kind: Literal["run", "matrix", "release", "comparison"]
+    kind: Literal["run", "matrix", "release", "comparison", "variants"]
     format: str
     title: str
     created_at: str
@@ -76,6 +76,7 @@ class Outline(Struct, frozen=True, kw_only=True):
     checks: Mapping[str, CheckResult] = field(default_factory=dict)
     gate: GateReport | None = None
     comparison: Comparison | None = None
+    variants: Variants | None = None
 
     @property
     def blocked(self) -> bool:
@@ -226,7 +227,18 @@ def of_release(release: Release) -> Outline:
     )
 
 
-def of_comparison(comparison: Comparison) -> Outline:
+def of_comparison(comparison: Comparison | Variants) -> Outline:
+    if isinstance(comparison, Variants):
+        return Outline(
+            kind="variants",
+            format=comparison.format,
+            title=comparison.suite,
+            created_at=comparison.created_at,
+            verdict="compared",
+            reasons=[Reason("compared", comparison.sentence)],
+            labels=_union(it.labels for it in comparison.variants),
+            variants=comparison,
+        )
     first, second = comparison.first, comparison.second
     return Outline(
         kind="comparison",

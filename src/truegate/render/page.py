@@ -12,10 +12,12 @@ import jinja2
 from markupsafe import Markup
 
 from truegate.analysis.findings import p_in_words, signed, signed_span
-from truegate.core.comparison import Comparison
+from truegate.core.comparison import Comparison, regressed_ids
+from truegate.core.jsontext import as_text
 from truegate.core.report import Report
 from truegate.core.text import counted, excerpt, visible
-from truegate.render import facts, wording
+from truegate.core.variants import Variants
+from truegate.render import changes, facts, variants, wording
 from truegate.render.outline import Outline, Section, finding_badge, of_comparison, of_report
 from truegate.render.picking import pick
 from truegate.render.transcript import Transcript, transcript_of
@@ -47,7 +49,7 @@ def listing(section: Section, sharing: int = 1) -> Listing:
     most = max(min(MOST_ROWS // sharing, len(report.rows) - summary.skipped), 1)
     size = min(_MOST_CHARACTERS // sharing // most, _LONGEST_ROW)
     repeated = report.plan.selection.repeated
-    regressed = {it.case_id for it in comparison.regressed_cases} if comparison else set()
+    regressed = set(regressed_ids(comparison))
     placed = {
         place: (transcript_of(row, size, repeated=repeated), row.case_id in regressed)
         for place, row in pick(report, most, regressed)
@@ -79,7 +81,9 @@ def environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     made.globals.update(facts=facts, wording=wording, listing=listing, counted=counted)
+    made.globals.update(changed=changes, variants=variants)
     made.filters.update(
+        as_text=as_text,
         excerpt=excerpt,
         finding_badge=finding_badge,
         p_value=p_in_words,
@@ -114,7 +118,7 @@ def render(outline: Outline, most_rows: int = MOST_ROWS) -> Iterator[str]:
     return template.generate(outline=outline, sharing=MOST_ROWS // most_rows, **assets)
 
 
-def framed(result: Report | Comparison) -> str:
+def framed(result: Report | Comparison | Variants) -> str:
     """For a notebook. In a frame, so that neither page's styles or scripts reach the other."""
     content = of_report(result) if isinstance(result, Report) else of_comparison(result)
     return Markup(_FRAME).format("".join(render(content, _ROWS_IN_A_NOTEBOOK)))

@@ -50,7 +50,7 @@ def _selection(plan: Plan, rows_left: int) -> Iterator[tuple[str, str]]:
     if pin := plan.baseline:
         about, missing = ", ".join([counted(pin.cases, "case"), *pin.labels]), pin.missing.count
         lacking = f"; the gate counts as failed the {missing:,} not in this run" * bool(missing)
-        yield "Baseline", f"run {pin.run_id} ({about}){lacking}"
+        yield "Baseline", f"{pin.path or f'run {pin.run_id}'} ({about}){lacking}"
     if rule := plan.stop_early:
         how = f"at an error rate of {rule.error_rate * 100:g}%, seed {rule.seed}"
         whole = ", ".join(need_every_row(plan))
@@ -83,12 +83,13 @@ def _spending(plans: list[Plan]) -> Iterator[tuple[str, str]]:
     bound, caps = total_bound(plans), plans[0].caps
     if not (metered := all(plan.is_metered for plan in plans)):
         yield "Not metered", "any calls that the target makes. Say whether it is `paid`"
-    if not bound.answer_calls + bound.judge_calls:
+    if not bound.answer_calls + bound.judge_calls + bound.rerun_calls:
         yield "Paid calls", "none" * metered
         return
     terms = {
         "answer": bound.answer_calls,
         "judge": bound.judge_calls,
+        "rerun": bound.rerun_calls,
         "retry": bound.retries,
         "crash allowance": bound.crash_allowance,
     }

@@ -10,9 +10,9 @@ from truegate.core.report import Report
 from truegate.core.secrets import masked
 from truegate.core.text import command_line, counted, excerpt
 from truegate.engine.release.plan import ReleasePlan
-from truegate.render import wording
+from truegate.render import changes, wording
 from truegate.render.preview import print_spending
-from truegate.render.screen import print_first_failures
+from truegate.render.screen import print_first_failures, print_regressions
 from truegate.render.terminal import VERDICT_STYLES, Cell, print_columns, print_facts, text
 
 _FIRST_FAILURES = 2
@@ -30,7 +30,7 @@ def print_release_plan(out: Console, plan: ReleasePlan) -> None:
             continue
         marks = ["simulated" if it == "recorded" else it for it in planned.plan.labels]
         marks += ["not metered"] * (not planned.plan.is_metered)
-        marks += [f"baseline {planned.plan.baseline.run_id}"] if planned.plan.baseline else []
+        marks += [f"baseline {pin.path or pin.run_id}"] if (pin := planned.plan.baseline) else []
         target = ", ".join([excerpt(wording.target_name(planned.plan), 80), *marks])
         estimate = planned.estimator.estimate
         rows.append((name, f"{estimate.rows:,}", f"{estimate.calls.total():,}", target))
@@ -61,7 +61,8 @@ def print_release(out: Console, release: Release) -> None:
     out.print()
     print_facts(out, _facts(release))
     for name, report in release.reports.items():
-        if gate.lanes[name].verdict == "blocked":
+        blocked = gate.lanes[name].verdict == "blocked"
+        if blocked and not print_regressions(out, report, _FIRST_FAILURES, f"{name}: "):
             print_first_failures(out, report, _FIRST_FAILURES, f"{name}: first")
     for name, check in gate.checks.items():
         if not check.passed and (lines := check.output.splitlines()[-_LAST_LINES:]):
@@ -95,8 +96,11 @@ def _facts(release: Release) -> Iterator[tuple[str, Cell]]:
     yield "Runner", gate.runner or ""
     yield "Commit", (gate.commit or "")[:12] + ", with uncommitted changes" * bool(gate.dirty)
     for name, report in release.reports.items():
-        if report.comparison:
-            yield "Baseline", f"{name}: {report.comparison.sentence}"
+        if (found := report.comparison) and found.blind_spot:
+            yield from ((label, f"{name}: {it}") for label, it in changes.cases(found))
+            yield "Limit", f"{name}: {found.blind_spot}"
+        elif found:
+            yield "Baseline", f"{name}: {found.sentence}"
     paid = {
         name: report.spend
         for name, report in release.reports.items()

@@ -1,7 +1,7 @@
 """A report on one screen: verdict, reasons, rates, spend, and the first failures."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from itertools import chain, islice
 
 from rich.console import Console
 from rich.text import Text
@@ -11,7 +11,7 @@ from truegate.core.jsontext import as_text
 from truegate.core.records import Row
 from truegate.core.report import GraderSummary, Report, Summary
 from truegate.core.text import counted, excerpt, visible
-from truegate.render import facts, wording
+from truegate.render import changes, facts, wording
 from truegate.render.comparison import print_comparison
 from truegate.render.confusion import print_confusion
 from truegate.render.terminal import (
@@ -33,23 +33,53 @@ def print_report(out: Console, report: Report, *, whole: bool = False) -> None:
     part = report.verdict == "passed" and PARTIAL in report.labels
     style = "yellow" if part else VERDICT_STYLES[report.verdict]
     badge = Text(f" {report.verdict.upper()}{' IN PART' * part} ", f"bold reverse {style}")
-    name = text(report.plan.suite, "bold")
+    name = text(wording.run_name(report.plan), "bold")
     out.print(Text.assemble(badge, " ", name, (f"  run {visible(report.run_id)}", "dim")))
     for message in [*(it.message for it in report.reasons), *report.plan.provenance.warnings]:
         out.print(Text.assemble("  - ", text(message)))
+    regressed = print_regressions(out, report, 20 if whole else _FIRST_FAILURES)
+    gated = bool(report.comparison and report.comparison.blind_spot)
     out.print()
-    print_facts(out, _facts(report))
+    print_facts(
+        out,
+        chain(
+            changes.cases(report.comparison) if report.comparison and gated else (), _facts(report)
+        ),
+    )
     summary = report.summary
     print_confusion(out, summary, whole=whole)
     if len(summary.graders) > 1:
         _print_rates(out, "Grader", summary.graders, whole)
     if summary.categories:
         _print_rates(out, "Category", summary.categories, whole)
-    if report.comparison:
+    if report.comparison and (whole or not gated):
         out.print()
         print_comparison(out, report.comparison, whole=whole)
-    if not whole:
+    if report.comparison and gated:
+        out.print()
+        out.print(text(report.comparison.blind_spot, "dim"))
+    # Beside a baseline, the first failures are mostly known ones.
+    if not (whole or regressed or (gated and report.verdict != "blocked")):
         print_first_failures(out, report, _FIRST_FAILURES, "First")
+
+
+def print_regressions(out: Console, report: Report, most: int, lead: str = "") -> bool:
+    """With the old and the new answers. False if there are none."""
+    if not (found := changes.regressions(report, most)):
+        return False
+    length = max(min(out.width, 140) - 14, 40)
+    out.print()
+    for it in found:
+        name, problem = text(excerpt(it.row.case_id, 60), "bold"), excerpt(it.row.problem, 300)
+        style = "yellow" if it.word == "unconfirmed" else "red"
+        out.print(Text.assemble(text(lead), (it.word, style), " ", name, "  ", text(problem)))
+        asked = None if report.plan.target["type"] == "policy" else as_text(it.row.input)
+        for label, value in {"input ": asked, "before": it.before, "now   ": it.now}.items():
+            if value is not None:
+                out.print(Text.assemble((f"    {label}  ", "dim"), text(excerpt(value, length))))
+    if (count := changes.regression_count(report)) > len(found):
+        out.print(text(f"The first {len(found)} of {count:,} cases that regressed.", "dim"))
+    return True
 
 
 def print_first_failures(out: Console, report: Report, most: int, lead: str) -> None:
@@ -79,7 +109,9 @@ def _facts(report: Report) -> Iterator[tuple[str, Cell]]:
     yield "Target", excerpt(wording.target_name(plan) + served, 200)
     if (latency := summary.latency_ms).p95:
         yield "Latency", f"p50 {wording.duration(latency.p50)}, p95 {wording.duration(latency.p95)}"
+    yield "Reruns", f"{len(report.reruns):,}" if report.reruns else ""
     yield "Spend", wording.spending(report.spend)
+    yield "Commit", wording.commit(plan.provenance) if report.comparison else ""
 
 
 def _print_rates(

@@ -12,6 +12,7 @@ from truegate.core.comparison import CategoryChange, Comparison
 from truegate.core.jsontext import Json, as_text
 from truegate.core.records import Row
 from truegate.core.text import visible
+from truegate.core.variants import Change, Variants
 from truegate.render import facts
 from truegate.render.outline import Outline, Section, marks
 
@@ -26,6 +27,7 @@ _COLUMNS = {
     "run": (*_ROW, *_TRACE, *_RUN, *_VERDICT),
     "matrix": ("run", *_ROW, *_TRACE, *_RUN, "run_verdict", *_VERDICT),
     "release": ("kind", "lane", *_ROW, *_TRACE, *_RUN, "lane_verdict", *_VERDICT),
+    "variants": ("kind", "variant", "case_id", "passed", "rows", "cost_usd", *_CHANGE, "labels"),
     "comparison": ("kind", "case_id", "category", *_CHANGE, "labels"),
 }
 
@@ -65,7 +67,8 @@ def render(outline: Outline) -> Iterator[str]:
     }
     line = io.StringIO()
     writer = csv.writer(line)
-    for record in _changes(outline.comparison) if outline.comparison else _records(outline):
+    records = _variants(outline.variants) if outline.variants else _records(outline)
+    for record in _changes(outline.comparison) if outline.comparison else records:
         whole = shared | record
         writer.writerow([_cell(whole.get(column)) for column in columns])
         yield line.getvalue()
@@ -124,7 +127,30 @@ def _row(row: Row) -> Record:
     }
 
 
-def _change(change: Comparison | CategoryChange, first: float, second: float, p: float) -> Record:
+def _variants(found: Variants) -> Iterator[Record]:
+    first = found.variants[0].accuracy
+    for it in found.variants:
+        own = {
+            "kind": "variant",
+            "variant": it.name,
+            "second": it.accuracy,
+            "cost_usd": it.cost_usd,
+        }
+        yield own | (
+            _change(it.change, first, it.accuracy, it.change.holm_p_value) if it.change else {}
+        )
+    for row in found.grid:
+        for it, result in zip(found.variants, row.results, strict=True):
+            counts = asdict(result) if result else {}
+            yield {"kind": "case", "variant": it.name, "case_id": row.case_id} | counts
+
+
+def _change(
+    change: Comparison | CategoryChange | Change,
+    first: float | None,
+    second: float | None,
+    p: float,
+) -> Record:
     figures = (change.cases, first, second, change.difference, *change.interval, p, change.finding)
     return dict(zip(_CHANGE, figures, strict=True))
 

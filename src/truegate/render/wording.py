@@ -2,7 +2,7 @@
 
 from truegate.core.jsontext import as_text
 from truegate.core.money import show_usd
-from truegate.core.plan import Cell, Plan
+from truegate.core.plan import Cell, Plan, Provenance
 from truegate.core.report import GraderSummary, Interval, Proportion, Spend, Summary
 from truegate.core.text import counted, excerpt, percent
 
@@ -76,3 +76,13 @@ def flaky(summary: Summary) -> str:
 
 def verdicts(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items())
+
+
+def run_name(plan: Plan) -> str:
+    return f"{plan.suite}: {plan.name}" if plan.name else plan.suite
+
+
+def commit(pins: Provenance) -> str:
+    """With the start of the digest of the uncommitted changes, so that two edits look different."""
+    changes = f" + changes {pins.changes.removeprefix('sha256:')[:6]}" if pins.changes else ""
+    return (pins.commit or "")[:8] + changes

@@ -25,7 +25,9 @@ Status = Literal["planned", "running", "complete", "stopped", "settled", "quaran
 T = TypeVar("T")
 
 _REOPENED = "reopened"
-_ERRORS = rows.c.final & (rows.c.status == "indeterminate")
+# Reruns are kept apart from the rows, at the positions -1, -2 and so on.
+_PLANNED = rows.c.position >= 0
+_ERRORS = _PLANNED & rows.c.final & (rows.c.status == "indeterminate")
 _PAGE_BYTES = 2**20
 _PAGE_ROWS = 512
 _decode_trial = msgspec.json.Decoder(Trial).decode
@@ -113,8 +115,21 @@ class StoredRun:
         for position, payload in self._paged(query, rows.c.position):
             yield position, decode_row(self._codec.unseal(payload))
 
+    def trials(self) -> Iterator[tuple[int, Trial]]:
+        query = sa.select(trials.c.position, trials.c.payload).where(trials.c.run == self.key)
+        for position, payload in self._paged(query, trials.c.position):
+            yield position, decode_trial(self._codec.unseal(payload))
+
+    def reruns(self, span: range | None = None) -> list[tuple[int, bool, Row]]:
+        """In the order that they began: the position of each, whether it is final, and its row."""
+        query = sa.select(rows.c.position, rows.c.final, rows.c.payload)
+        query = query.where(rows.c.run == self.key, ~_PLANNED, _within(rows, span))
+        with self._database.reading(), self._database.engine.connect() as connection:
+            found = connection.execute(query.order_by(rows.c.position.desc())).all()
+        return [(at, final, decode_row(self._codec.unseal(row))) for at, final, row in found]
+
     def count_final(self, span: range | None = None) -> int:
-        query = sa.select(sa.func.count()).where(rows.c.run == self.key, rows.c.final)
+        query = sa.select(sa.func.count()).where(rows.c.run == self.key, _PLANNED, rows.c.final)
         with self._database.engine.connect() as connection:
             return connection.scalar(query.where(_within(rows, span))) or 0
 

@@ -29,7 +29,7 @@ class Command(Target, tag="command", frozen=True, kw_only=True):
     paid: bool | None = None
 
     def plan(self, workspace: Workspace) -> Requirements:
-        folder = workspace.folder
+        folder = workspace.code_root
         program = self._program(folder)
         paths = [folder / argument for argument in self.argv[1:]]
         scripts = [it for it in paths if it.suffix.lower() in _SCRIPTS and os.path.isfile(it)]  # noqa: PTH113 (an argument may be too long for a name)
@@ -55,7 +55,7 @@ class Command(Target, tag="command", frozen=True, kw_only=True):
         )
 
     def open(self, context: Context) -> Answer:
-        argv = [str(self._program(context.workspace.folder)), *self.argv[1:]]
+        argv = [str(self._program(context.workspace.code_root)), *self.argv[1:]]
         charge = self.charge()
 
         async def answer(trial: TrialContext) -> Outcome:
@@ -69,7 +69,7 @@ class Command(Target, tag="command", frozen=True, kw_only=True):
             transport, child = await asyncio.get_running_loop().subprocess_exec(
                 lambda: _Child(self.max_reply_bytes),
                 *argv,
-                cwd=context.workspace.folder,
+                cwd=context.workspace.code_root,
                 start_new_session=True,  # Ctrl-C must let it finish, and a timeout must end it all.
             )
         except (OSError, ValueError) as error:

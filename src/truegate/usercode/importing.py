@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import reduce
+from functools import partial, reduce
 from importlib.util import cache_from_source
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,7 @@ _checked: set[str] = set()
 # The modules that came from a suite's folder, and the digest of each file as it was last imported.
 _from_a_folder: set[str] = set()
 _digests: dict[Path, str] = {}
+_REMEDY = ". If that is your own code, name its folder as the suite's `root`, such as `root: ..`"
 _NEVER = {"truegate", "__main__", *sys.builtin_module_names}
 
 
@@ -38,7 +39,8 @@ def import_function(reference: str, workspace: Workspace) -> Callable[..., Any]:
         return given
     name, _, attribute = reference.partition(":")
     _enter(workspace)
-    _refresh(modules_behind(name, workspace.folder), workspace.folder)
+    home = workspace.home_of(partial(module_files, name))
+    _refresh(modules_behind(name, home, workspace.code_root), {home, workspace.code_root})
     wrote = sys.dont_write_bytecode
     # Bytecode is trusted by size and whole seconds, so it can outlive an edit.
     sys.dont_write_bytecode = True
@@ -47,10 +49,11 @@ def import_function(reference: str, workspace: Workspace) -> Callable[..., Any]:
         function: Any = reduce(getattr, attribute.split("."), module)
     except (Exception, SystemExit) as error:
         problem = describe_exception(error)
-        raise ValueError(f"cannot load {reference} from {workspace.folder}: {problem}") from None
+        remedy = _REMEDY * isinstance(error, ModuleNotFoundError)
+        raise ValueError(f"cannot load {reference} from {home}: {problem}{remedy}") from None
     finally:
         sys.dont_write_bytecode = wrote
-    files = module_files(name, workspace.folder)
+    files = module_files(name, home)
     if files and _file_of(name) != files[-1].resolve():
         raise ValueError(f"another module named {name!r} is already loaded. Rename {files[-1]}.")
     if not callable(function):
@@ -62,15 +65,20 @@ def _enter(workspace: Workspace) -> None:
     global _workspace
     if _workspace is workspace:
         return
-    folder = workspace.folder
-    if tests_began.get() is None or not _workspace or _workspace.folder != folder:
+    folders = _folders(workspace)
+    if tests_began.get() is None or not _workspace or _folders(_workspace) != folders:
         for name in _from_a_folder:  # An earlier suite's `app` must not answer for this one's.
-            if tests_began.get() is None or _is_shadowed(name, folder):
+            if tests_began.get() is None or any(_is_shadowed(name, it) for it in folders):
                 sys.modules.pop(name, None)
     _checked.clear()
     _workspace = workspace
-    sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
+    first = list(map(str, folders))
+    sys.path[:] = [*first, *(entry for entry in sys.path if entry not in first)]
     importlib.invalidate_caches()
+
+
+def _folders(workspace: Workspace) -> list[Path]:
+    return list(dict.fromkeys([workspace.code_root, workspace.folder]))
 
 
 def _is_shadowed(name: str, folder: Path) -> bool:
@@ -78,12 +86,12 @@ def _is_shadowed(name: str, folder: Path) -> bool:
     return bool(files) and _file_of(name) != files[-1].resolve()
 
 
-def _refresh(modules: Modules, folder: Path) -> None:
+def _refresh(modules: Modules, folders: set[Path]) -> None:
     modules = {path: name for path, name in modules.items() if name.split(".")[0] not in _NEVER}
     # One that imported a changed module holds on to the old one, so they all go together.
     changed = any(_has_changed(path, name) for path, name in modules.items())
     for path, name in modules.items():
-        is_local = module_files(name, folder)[-1:] == [path]
+        is_local = any(module_files(name, folder)[-1:] == [path] for folder in folders)
         afresh = changed or (is_local and tests_began.get() is None)
         parts = name.split(".")
         for depth in range(1, len(parts) + 1):

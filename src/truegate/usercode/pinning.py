@@ -29,11 +29,12 @@ def function_needs(reference: str, workspace: Workspace) -> Requirements:
         raise ValueError(
             f"write the function as module:name, such as app:answer, not {reference!r}."
         )
-    root = root_of(module, workspace.folder)  # If there is none, `open` will say so.
+    home = workspace.home_of(partial(module_files, module))
+    root = root_of(module, home)  # If there is none, `open` will say so.
     files = module_files(module, root) if root else []
-    if root == workspace.folder:
-        files = with_local_imports(files, workspace.folder)
-    further = [it for it in modules_behind(module, workspace.folder) if it not in files]
+    if root == home:
+        files = with_local_imports(files, home)
+    further = [it for it in modules_behind(module, home, workspace.code_root) if it not in files]
     return Requirements(files=files, further_files=further, user_code=True)
 
 

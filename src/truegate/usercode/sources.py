@@ -47,12 +47,13 @@ def with_own_imports(files: Sequence[Path], folder: Path) -> Modules:
     return _followed(dict.fromkeys(files, ""), _own_roots(folder), editable=True)
 
 
-def modules_behind(module: str, folder: Path) -> Modules:
+def modules_behind(module: str, folder: Path, code_root: Path) -> Modules:
     """A module, and what it imports of its own package and of the user's code."""
     if not (root := root_of(module, folder)):
         return {}
     if not _is_installed(root):
-        return _followed(_modules(module, root), [root, *_own_roots(folder)], editable=True)
+        roots = [root, code_root, *_own_roots(folder)]
+        return _followed(_modules(module, root), roots, editable=True)
     top = module.partition(".")[0]
     if top == "truegate" or top in sys.stdlib_module_names:
         return _modules(module, root)

@@ -6,22 +6,27 @@ from contextlib import closing
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
+from msgspec import structs
+
 from truegate.analysis.verdict import PARTIAL, needs_baseline
+from truegate.core.baseline import BaselineFile
 from truegate.core.errors import Refused
 from truegate.core.plan import Caps, Cell, Kind, Plan, RoundUse, Selection
 from truegate.core.records import Case, Outcome
 from truegate.core.report import Report
+from truegate.core.reruns import RerunPlan
 from truegate.engine.plan import pinning
 from truegate.engine.plan.earlier import Priors
 from truegate.engine.plan.estimator import Estimator
 from truegate.engine.plan.group import PlannedRun, RunGroup
+from truegate.engine.plan.reruns import RerunEstimate
 from truegate.engine.plan.spool import TrialSpool
 from truegate.engine.spend import admission
 from truegate.engine.spend.rounds import read_cap_context
 from truegate.engine.suite.cases import SuiteCases
 from truegate.engine.suite.hashing import Hashing
 from truegate.engine.suite.loading import LoadedSuite
-from truegate.engine.suite.options import AttemptOptions
+from truegate.engine.suite.options import AttemptOptions, VerdictOptions
 from truegate.engine.suite.resume_info import ResumeInfo, new_id
 
 _FLAGS = {
@@ -82,19 +87,28 @@ def add_run(
     *,
     name: str | None = None,
     run_id: str | None = None,
-    baseline: Report | None = None,
+    baseline: Report | BaselineFile | None = None,
     cell: Cell | None = None,
 ) -> None:
     """Check the source's cases against its suite, and add their run to the group."""
     suite, cases = source.suite, source.cases
     estimator = Estimator(suite, judging=source.judging, answering=source.answering)
     hashing = cases.hashing(estimator.read(source.asked(estimator)))
-    priors = Priors(baseline, cases, hashing, group.store) if baseline else None
+    priors, warnings = None, list[str]()
+    try:
+        if baseline:
+            graders = pinning.describe_graders(suite, estimator)
+            priors = Priors(baseline, graders, cases, hashing, group.store)
+    except Refused as refusal:
+        leave_out_baseline(group, suite, refusal, warnings)
+    reruns = RerunEstimate(estimator.estimate) if suite.settings.gate.block_if_worse else None
     spool = TrialSpool(estimator, hashing, priors, source.order, confidential=cases.confidential)
     group.resources.enter_context(closing(spool))
     seen: set[str] = set()  # Where the trials of a case come one by one.
     for place, case, repeats, answer in source.trials(estimator, hashing, priors):
-        spool.add(place, case, repeats, new_case=case.id not in seen, answer=answer)
+        trial = spool.add(place, case, repeats, new_case=case.id not in seen, answer=answer)
+        if reruns:
+            reruns.add(repeats, steady=bool(trial.prior and trial.prior.is_steady))
         if cases.fields.repeat or not source.answering:
             seen.add(case.id)
     if not spool.rows:
@@ -115,6 +129,7 @@ def add_run(
     plan = Plan(
         kind=source.kind,
         suite=suite.settings.name,
+        name=options.name if isinstance(options, VerdictOptions) else None,
         dataset=cases.pin(),
         selection=selection,
         target=pinning.describe_target(suite, estimator),
@@ -129,12 +144,17 @@ def add_run(
         cluster_by=suite.settings.cluster_by,
     )
     plan = source.amended(plan, estimator)
+    plan.provenance.warnings.extend(warnings)
+    if reruns and (allowed := reruns.planned(plan)):
+        caps = attempt_caps(suite, estimator, options, use, allowed)
+        plan = structs.replace(plan, reruns=allowed, caps=caps)
     try:
         plan = priors.pinned(plan) if priors else plan
     except Refused as refusal:
         leave_out_baseline(group, suite, refusal, plan.provenance.warnings)
     info = ResumeInfo.of(suite, group.subject, cases.input_key)
-    planned = PlannedRun(run_id or new_id(), suite, estimator, plan, info, spool)
+    report = baseline if isinstance(baseline, Report) else None
+    planned = PlannedRun(run_id or new_id(), suite, estimator, plan, info, spool, baseline=report)
     group.add(planned, name)
 
 
@@ -177,6 +197,7 @@ def attempt_caps(
     estimator: Estimator,
     options: AttemptOptions,
     use: RoundUse | None,
+    reruns: RerunPlan | None = None,
     *,
     spent: int = 0,
     distributed: bool = False,
@@ -187,7 +208,7 @@ def attempt_caps(
     in_flight = settings.concurrency * (admission.LOST_WORKERS if distributed else 1)
     return Caps(
         distributed=distributed,
-        bound=admission.bound(estimator.estimate, in_flight, retries, left),
+        bound=admission.bound(estimator.estimate, in_flight, retries, left, reruns),
         max_calls=options.max_calls,
         max_cost_usd=options.max_cost,
         round=use,

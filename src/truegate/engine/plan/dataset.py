@@ -20,7 +20,7 @@ from truegate.engine.plan.group import RunGroup
 from truegate.engine.plan.history import InfraRetries, failed_ids
 from truegate.engine.plan.spool import TrialSpool
 from truegate.engine.plan.stopping import case_order, planned_rule
-from truegate.engine.report.compare import find_baseline
+from truegate.engine.report.compare import find_baselines, own_baseline
 from truegate.engine.suite.cases import SuiteCases
 from truegate.engine.suite.hashing import Hashing
 from truegate.engine.suite.loading import LoadedSuite, Source, load_suites
@@ -36,12 +36,18 @@ def plan_run(source: Source, options: RunOptions, *, dry_run: bool = False) -> R
     with RunGroup(
         options, kind, dry_run=dry_run, distributed=options.distributed
     ).planning() as group:
-        baseline = find_baseline(options.baseline, options.store)
+        named = options.baseline or own_baseline(suites[0], options)
+        baselines = find_baselines(named, options.store, [it.workspace.variables for it in suites])
         for number, suite in enumerate(suites, 1):
             values, cell = dict(suite.workspace.variables), None
             if group.id:
                 cell = Cell(group.id.removeprefix("matrix:"), number, len(suites), values)
-            add_run(group, DatasetSource(suite, options, group), baseline=baseline, cell=cell)
+            add_run(
+                group,
+                DatasetSource(suite, options, group),
+                baseline=baselines[number - 1],
+                cell=cell,
+            )
     return group
 
 

@@ -5,9 +5,11 @@ from itertools import islice
 
 import msgspec
 
-from truegate.analysis.baseline import Baseline
+from truegate.analysis.baseline import Baseline, RunBaseline
+from truegate.analysis.baseline_file import FileBaseline
+from truegate.analysis.graders_in_common import Graders
 from truegate.analysis.identity import CaseIndex
-from truegate.core.baseline import CaseCounts
+from truegate.core.baseline import BaselineFile, CaseCounts
 from truegate.core.digests import digest_value
 from truegate.core.errors import Refused
 from truegate.core.plan import Plan
@@ -38,23 +40,41 @@ class Priors:
     """Gives each case of a new run its prior in the baseline."""
 
     def __init__(
-        self, report: Report, cases: SuiteCases, own: Hashing, store: Callable[[], Store | None]
+        self,
+        earlier: Report | BaselineFile,
+        graders: Graders,
+        cases: SuiteCases,
+        own: Hashing,
+        store: Callable[[], Store | None],
     ) -> None:
-        hashing = hashing_as(report.run_id, report.plan, cases, own, store)
-        self._hashing = hashing or own
-        self._baseline = Baseline(report, blind=not hashing)
+        self._cases = cases
+        if isinstance(earlier, BaselineFile):
+            self._hashing = own._replace(paths=earlier.header.reads)
+            self._baseline: Baseline = FileBaseline(earlier, graders)
+        else:
+            hashing = hashing_as(earlier.run_id, earlier.plan, cases, own, store)
+            self._hashing = hashing or own
+            self._baseline = RunBaseline(earlier, graders, blind=not hashing)
 
     def __call__(self, case: Case) -> CaseCounts | None:
         return self._baseline.prior(self._hashing.row(case))
 
     def was_drawn(self, case: Case) -> bool:
         """Whether the baseline is a sample that holds the case."""
-        if self._baseline.report.plan.selection.seed is None:
+        if not self._baseline.sampled:
             return False
         return self._baseline.place_of(self._hashing.row(case)) is not None
 
     def pinned(self, plan: Plan) -> Plan:
-        """Once it has been asked about every case of the plan."""
+        """Once it has been asked about every case of the plan.
+
+        A partial run is compared on its own cases. A sample misses only those that the suite lost.
+        """
+        if (selection := plan.selection).is_partial:
+            self._baseline.spare_all()
+        elif selection.cases < (selection.of or 0):
+            for case in (it.case for it in self._cases.read() if it.case.enabled):
+                self._baseline.spare(self._hashing.row(case))
         return msgspec.structs.replace(plan, baseline=self._baseline.pin(plan))
 
 

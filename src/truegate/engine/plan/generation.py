@@ -24,6 +24,7 @@ LIMITS = (
 _SETTLED_NS = 2 * 10**9
 # How many fields stand before the path in each kind of line of `git status --porcelain=v2`.
 _FIELDS = {b"1": 8, b"u": 10, b"?": 1}
+_STATUS = ("status", "--porcelain=v2", "-z", "--no-renames", "--ignore-submodules=none")
 
 
 def _git(folder: Path, *arguments: str) -> bytes:
@@ -57,6 +58,13 @@ def changes(folder: Path) -> str | None:
     return None
 
 
+def uncommitted(folder: Path) -> str | None:
+    """A digest of the tracked files that differ from the commit, and of new files in the folder."""
+    with suppress(OSError, Refused):
+        return Tree(folder).uncommitted(folder)
+    return None
+
+
 class Tree:
     """The working tree that holds `folder`, without `ignored` files and folders."""
 
@@ -79,15 +87,18 @@ class Tree:
 
     def generation(self) -> str:
         """HEAD, and the content of each path that differs from it. Raises OSError."""
-        status = _git(
-            self.root,
-            *("status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames"),
-            *("--untracked-files=all", "--ignore-submodules=none"),
-        )
+        status = _git(self.root, *_STATUS, "--branch", "--no-ahead-behind", "--untracked-files=all")
         digest = hashlib.sha256(b"truegate-generation/1\0")
         for entry in sorted(set(self._entries(status))):
             digest.update(entry + b"\0")
         return digest.hexdigest()
+
+    def uncommitted(self, folder: Path) -> str | None:
+        tracked = _git(self.root, *_STATUS, "--untracked-files=no")
+        new = _git(folder, "ls-files", "-z", "--others", "--exclude-standard", "--full-name")
+        status = tracked + b"".join(b"? " + name + b"\0" for name in new.split(b"\0") if name)
+        entries = sorted(self._entries(status))
+        return digest_bytes(b"\0".join(entries)) if entries else None
 
     def _entries(self, status: bytes) -> Iterator[bytes]:
         root = os.fsencode(self.root) + b"/"

@@ -3,9 +3,11 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
+
+from msgspec import structs
 
 from truegate.analysis.verdict import check_measurable
 from truegate.core.errors import Refused
@@ -48,6 +50,7 @@ class PlannedRun:
     work: TrialSpool | StoredRun
     attached: bool = False
     originals: dict[int, Trial] = field(default_factory=dict)
+    baseline: Report | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "plan", redacted_plan(self.plan, Secrets(os.environ)))
@@ -125,7 +128,7 @@ class RunGroup:
     @property
     def paid(self) -> bool:
         return any(
-            planned.estimator.estimate.calls.total()
+            planned.estimator.estimate.calls.total() + planned.plan.caps.bound.rerun_calls
             for planned in self.runs
             if not planned.attached
         )
@@ -189,6 +192,13 @@ class RunGroup:
                 f"matrix cell), and the route takes {min(limits):,} an hour. Run fewer cases with "
                 "--sample or --ids."
             )
+        room = min(limits, default=0) - requests
+        for at, planned in enumerate(self.runs):  # Reruns get what is left.
+            if (reruns := planned.plan.reruns) and reruns.requests and planned.plan.legs == 1:
+                each = reruns.requests * (1 + planned.plan.caps.retries)
+                fitted = structs.replace(reruns, allowance=min(reruns.allowance, room // each))
+                self.runs[at] = replace(planned, plan=structs.replace(planned.plan, reruns=fitted))
+                room -= fitted.allowance * each
 
     @contextmanager
     def planning(self) -> Iterator[Self]:

@@ -1,10 +1,11 @@
 """Provenance: what a result belongs to, by hash."""
 
+import glob
 import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import msgspec
@@ -108,13 +109,15 @@ def named_by_pin(suite: LoadedSuite) -> list[str]:
     return sorted({relative(path, suite.workspace.folder) for path in _pins(suite)})
 
 
-def _pins(suite: LoadedSuite) -> Iterator[Path]:
-    import glob
+def _matches(pattern: str, folder: Path) -> list[Path]:
+    names = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207 (takes `..`)
+    return [folder / name for name in names or [pattern] if os.path.lexists(folder / name)]
 
-    folder = suite.workspace.folder
+
+def _pins(suite: LoadedSuite) -> Iterator[Path]:
     for index, pattern in enumerate(suite.settings.pin):
-        names = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207 (takes `..`)
-        found = [folder / name for name in names or [pattern]]
+        folder = suite.workspace.home_of(partial(_matches, pattern))
+        found = _matches(pattern, folder)
         within = [path for match in found if match.is_dir() for path in match.rglob("*")]
         files = [
             path
@@ -150,7 +153,8 @@ def provenance(suite: LoadedSuite, estimator: Estimator, asserted: str | None) -
         suite_digest=digest_value(settings),
         files=pinned_files(suite, estimator.files()),
         models=models,
-        commit=generation.commit(suite.workspace.folder),
+        commit=(commit := generation.commit(root := suite.workspace.code_root)),
+        changes=generation.uncommitted(root) if commit else None,
         generation=asserted,
         destinations=sorted({needs.destination for needs in parts if needs.destination}),
         warnings=[

@@ -21,7 +21,7 @@ from truegate.engine.plan.group import RunGroup
 from truegate.engine.plan.resume import relaunched
 from truegate.engine.plan.saved import as_it_came
 from truegate.engine.plan.spool import TrialSpool
-from truegate.engine.report.compare import Run, find_baseline
+from truegate.engine.report.compare import Run, find_baseline, own_baseline
 from truegate.engine.report.load import find_report
 from truegate.engine.report.redaction import NOT_SAVED_WHOLE
 from truegate.engine.suite.cases import SuiteCases
@@ -52,7 +52,7 @@ def plan_regrade(
             source, overrides = relaunched(stored, None, options, "regrade")
         suite = load_suites(source, overrides)[0]
         suite = structs.replace(suite, workspace=structs.replace(suite.workspace, transcripts=True))
-        baseline = find_baseline(options.baseline, options.store)
+        baseline = find_baseline(options.baseline or own_baseline(suite, options), options.store)
         add_run(group, _SavedAnswers(suite, parent, options, group), baseline=baseline)
     return group
 
@@ -189,6 +189,7 @@ def _provenance(now: Provenance, then: Provenance, differences: list[str]) -> Pr
         now,
         models=models,
         commit=then.commit,
+        changes=then.changes,
         generation=then.generation,
         limits=then.limits,
         warnings=differences + pinning.alias_warnings(models),

@@ -1,10 +1,12 @@
 """The next attempt at a run and its group: what is left, if all that was pinned still stands."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 
 from msgspec import structs
 
+from truegate.analysis.worse import can_rerun_more
 from truegate.core.errors import Refused
 from truegate.core.jsontext import Json
 from truegate.core.plan import Cell, DatasetPin, Plan, RoundUse
@@ -95,10 +97,22 @@ def _has_errors(run: StoredRun) -> bool:
     return bool(run.head and run.head.summary.indeterminate)
 
 
+def _can_rerun_more(run: StoredRun) -> bool:
+    """Whether a cap or errors cut its reruns short."""
+    with suppress(Refused):  # A finished run that is damaged.
+        if run.status == "complete" and (head := run.head):
+            return can_rerun_more(head)
+    return False
+
+
 def has_work(run: StoredRun, options: ResumeOptions) -> bool:
     if run.status == "stopped" and run.head and run.head.reasons[0].code == UNANSWERED:
         return False  # Only the run whose answers it graded can go on.
-    return run.status in ("running", "stopped") or (options.retry_errors and _has_errors(run))
+    return (
+        _can_rerun_more(run)
+        or run.status in ("running", "stopped")
+        or (options.retry_errors and _has_errors(run))
+    )
 
 
 def _newest(store: Store | None, options: ResumeOptions) -> StoredRun:
@@ -144,10 +158,22 @@ def next_attempt(
     _check_unchanged(run.id, plan, suite, dataset, estimator)
     redone, originals = 0, dict[int, Trial]()
     cases = cache(lambda: {(it.id, it.repeat): it for _, it in SuiteCases(suite).read()})
-    for item in run.work(with_errors=options.retry_errors):
-        if (trial := item.trial).masked:
+
+    def whole(position: int, trial: Trial) -> Trial:
+        if trial.masked:
             found = cases().get((trial.case.id, trial.case.repeat)) or cases()[trial.case.id, 0]
-            trial = originals[item.position] = restored(trial, found)
+            trial = originals[position] = restored(trial, found)
+        return trial
+
+    if reruns := plan.reruns:
+        done = sum(final for _, final, _ in run.reruns())
+        reruns = structs.replace(reruns, allowance=reruns.allowance - done)
+        for position, trial in run.trials():  # Any of them may be rerun.
+            estimator.add_own_graders(
+                f"case {trial.case.id!r}", whole(position, trial).case.graders
+            )
+    for item in run.work(with_errors=options.retry_errors):
+        trial = whole(item.position, item.trial)
         estimator.add(f"case {trial.case.id!r}", trial.case, 1, trial.answer, item.saved, item.redo)
         redone += item.final
     if attached := store.is_dispatched(run.id):
@@ -160,7 +186,7 @@ def next_attempt(
         )
         use, spent = _round(plan, options), capped["calls"] if capped else 0
         caps = attempt_caps(
-            suite, estimator, limits, use, spent=spent, distributed=before.distributed
+            suite, estimator, limits, use, reruns, spent=spent, distributed=before.distributed
         )
         plan = structs.replace(
             plan, caps=caps, legs=plan.legs + 1, redone_rows=plan.redone_rows + redone

@@ -10,7 +10,7 @@ from msgspec import structs
 from truegate.core import jsontext
 from truegate.core.baseline import CaseCounts
 from truegate.core.plan import Selection
-from truegate.core.records import Case, Outcome
+from truegate.core.records import Case, Outcome, Trial
 from truegate.core.spelling import encode_spelt_into
 from truegate.datasets.selection import Sample
 from truegate.engine.plan.estimator import Estimator
@@ -47,7 +47,7 @@ class TrialSpool:
 
     def add(
         self, place: str, case: Case, repeats: int, *, new_case: bool, answer: Outcome | None = None
-    ) -> None:
+    ) -> Trial:
         estimator, waiting = self.estimator, self._waiting
         graders = estimator.add(place, case, repeats, answer)
         names = case.graders and [
@@ -72,6 +72,7 @@ class TrialSpool:
             waiting += b"\n"
             if len(waiting) > _SPOOL_AT_ONCE:
                 self._flush()
+        return trial
 
     def _flush(self) -> None:
         self._spool.write(self._waiting)

@@ -18,15 +18,15 @@ from truegate.engine.plan import generation
 from truegate.engine.plan.builder import add_run, check_retries, leave_out_baseline
 from truegate.engine.plan.dataset import DatasetSource
 from truegate.engine.plan.group import PlannedRun, RunGroup
-from truegate.engine.report.compare import find_baseline
+from truegate.engine.report.compare import find_baseline, own_baseline
 from truegate.engine.run.seeding import EVERY_LANE
 from truegate.engine.suite.cases import SuiteCases
 from truegate.engine.suite.loading import LoadedSuite, Override, read_suite
-from truegate.engine.suite.options import AttemptOptions, RunOptions
+from truegate.engine.suite.options import AttemptOptions, RunOptions, VerdictOptions
 from truegate.engine.suite.release_file import Lane, ReleaseFile, load_release
 
 
-class GateOptions(AttemptOptions, frozen=True, kw_only=True):
+class GateOptions(VerdictOptions, frozen=True, kw_only=True):
     """`baseline` is an earlier bundle. `seed_failure` is a lane's name or EVERY_LANE."""
 
     runner: Name | None = None
@@ -34,7 +34,6 @@ class GateOptions(AttemptOptions, frozen=True, kw_only=True):
     seed_failure: Name | None = None
     require_live: bool = False
     baseline: Name | None = None
-    no_judge: bool = False
     server_generation: str | None = None
     bundle: Name | None = None
     key: Name | None = None
@@ -150,6 +149,8 @@ def load_lane(
         Override(key, it, file.origin.place(("lanes", name, "set", key)))
         for key, it in lane.set.items()
     ]
+    if lane.critical:  # Every row must pass, so no rerun could change the verdict.
+        flags.append(Override("gate.confirm", 0, "critical"))
     read = read_suite(file.folder / lane.suite)
     suite, *others = read.suites([*own, *flags])
     if others:
@@ -194,7 +195,10 @@ def _add_lane(
     if options.retries is None:  # The flag is for the other lanes.
         check_retries(suite)
     try:
-        report = None if options.no_judge else find_baseline(baseline, options.store)
+        if not (options.no_judge or options.no_baseline):
+            baseline = baseline or own_baseline(suite)
+            fallback = None if baseline else baseline_of(file, name, options.fallback_baseline)
+            report = find_baseline(baseline or fallback, options.store)
     except Refused as refusal:
         leave_out_baseline(group, suite, refusal, warnings)
     own = RunOptions(

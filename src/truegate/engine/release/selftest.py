@@ -28,7 +28,7 @@ from truegate.engine.plan.estimator import Estimator
 from truegate.engine.plan.group import RunGroup
 from truegate.engine.plan.spool import TrialSpool
 from truegate.engine.release.plan import baseline_of, load_lane
-from truegate.engine.report.compare import find_baseline
+from truegate.engine.report.compare import find_baseline, own_baseline
 from truegate.engine.spend.admission import spend_of
 from truegate.engine.suite.cases import SuiteCases
 from truegate.engine.suite.hashing import Digest, Hashing
@@ -118,7 +118,7 @@ def _add_runs(group: RunGroup, tested: _Tested) -> Iterator[Saboteur]:
         raise Refused(f"{cases.name}: there is no enabled case.", "Add at least one.")
     label, baseline = _label_grader(suite), None
     if needs_baseline(suite.settings.gate):
-        baseline = find_baseline(tested.baseline, group.options.store)
+        baseline = find_baseline(tested.baseline or own_baseline(suite), group.options.store)
     # A target such as a policy pins the labels that the summary goes by.
     target = pinning.describe_target(suite, Estimator(suite))
     for saboteur in saboteurs([it.case for it in chosen], label.labels if label else None):

@@ -1,25 +1,34 @@
 """From a run's rows to its report, in one pass."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import islice
 
 from msgspec import structs
 
-from truegate.analysis.report_builder import ReportBuilder
+from truegate.analysis.graders_in_common import left_out, status_without
+from truegate.analysis.regressions import Regressions
+from truegate.analysis.report_builder import RERUNS_CAPPED, ReportBuilder
+from truegate.analysis.worse import awaits_reruns
 from truegate.core import jsontext
 from truegate.core.digests import ReportDigest
+from truegate.core.jsontext import as_text
 from truegate.core.money import show_usd
 from truegate.core.plan import Plan
 from truegate.core.records import Outcome, Row, RowStatus
-from truegate.core.report import REPORT_FORMAT, Head, Reason, Spend, decode_row
+from truegate.core.report import REPORT_FORMAT, Head, Reason, Report, Spend, decode_row
+from truegate.core.reruns import Rerun
 from truegate.core.rules import RULES
-from truegate.core.text import counted
+from truegate.core.text import counted, excerpt
+from truegate.engine.report.old_answers import old_answers
+from truegate.engine.spend.admission import spend_of
 from truegate.store.run import Saved, Status, StoredRun
 from truegate.store.store import Store
 
 _NOT_RUN = Outcome(error="not run: the run stopped first", error_kind="not_run")
 _SKIPPED = Outcome(error="not run: the verdict was already settled", error_kind="not_run")
 _MOST_MODELS = 20
+_RERUN_CHARACTERS = 500
 
 # Why a regrade of an unfinished run is unfinished too.
 UNANSWERED = "unanswered"
@@ -29,11 +38,49 @@ KILLED = Reason("interrupted", "The process ended before the run did.")
 
 
 def finalize(
-    store: Store, run: StoredRun, why: Reason | None, spend: Spend
+    store: Store, run: StoredRun, why: Reason | None, spend: Spend, baseline: Report | None = None
 ) -> tuple[Status, bytes, str]:
     """The status, the encoded head and the digest. `why` says what stopped the run, if anything."""
+    head, digest, _ = _decided(store, run, why, spend)
+    if why and head.status == "complete" and awaits_reruns(head):
+        if why.code == "cap":  # The allowance shrinks to fit, so the run is whole.
+            note = Reason(RERUNS_CAPPED, why.message)
+            head, digest, _ = _decided(store, run, None, spend, notes=[note])
+        else:
+            stopped = Reason(why.code, f"Stopped before the last rerun. {why.message}")
+            head, digest, _ = _decided(store, run, None, spend, stopped)
+    if head.comparison:
+        answers = old_answers(store, run, head, baseline)
+        head = structs.replace(
+            head, comparison=structs.replace(head.comparison, old_answers=answers)
+        )
+    encoded_head = jsontext.encode(head)
+    return head.status, encoded_head, digest.finish(encoded_head)
+
+
+def regressions_to_rerun(store: Store, run: StoredRun) -> Regressions | None:
+    """Of a run whose rows are all final, unless its verdict is certain without more reruns."""
+    head, _, regressions = _decided(store, run, None, spend_of({}))
+    return regressions if awaits_reruns(head) else None
+
+
+def rerun_of(row: Row, plan: Plan) -> Rerun:
+    new = left_out(plan.baseline.new_graders if plan.baseline else (), plan.graders)
+    answer = excerpt(as_text(row.output), _RERUN_CHARACTERS) if row.output is not None else ""
+    problem = excerpt(row.problem, _RERUN_CHARACTERS)
+    return Rerun(row.case_id, status_without(row, new), answer, problem, row.forbidden)
+
+
+def _decided(
+    store: Store,
+    run: StoredRun,
+    why: Reason | None,
+    spend: Spend,
+    stopped: Reason | None = None,
+    notes: Sequence[Reason] = (),
+) -> tuple[Head, ReportDigest, Regressions | None]:
     plan = run.plan
-    stopped, left = None, plan.selection.rows - run.count_final()
+    left = plan.selection.rows - run.count_final()
     if settled := bool(left and plan.stop_early and not why):
         _fill_missing(store, run, _SKIPPED, "skipped")
     elif left or why is KILLED:
@@ -56,7 +103,7 @@ def finalize(
     if unanswered and plan.parent and not stopped:
         missing = f"{counted(unanswered, 'row')} of run {plan.parent} never ran"
         stopped = Reason(UNANSWERED, f"Unfinished: {missing}, so there is no answer to grade.")
-    reasons = []
+    reasons = list(notes)
     if plan.redone_rows:
         redone = counted(plan.redone_rows, "indeterminate row")
         reasons.append(Reason("retried_errors", f"`resume --retry-errors` took up {redone} again."))
@@ -81,9 +128,11 @@ def finalize(
         plan=structs.replace(plan, provenance=provenance),
         summary=builder.summary(),
         spend=spend,
+        reruns=[rerun_of(row, plan) for _, final, row in run.reruns() if final]
+        if plan.reruns
+        else [],
     )
-    encoded_head = jsontext.encode(builder.decided(head, stopped))
-    return head.status, encoded_head, digest.finish(encoded_head)
+    return builder.decided(head, stopped), digest, builder.regressions
 
 
 def _overrun(plan: Plan, spend: Spend) -> list[Reason]:

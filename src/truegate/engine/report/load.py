@@ -215,5 +215,5 @@ def _claims(head: Head) -> tuple[object, ...]:
         head.verdict,
         head.settlement,
         compared and (compared.cases, compared.improved, compared.regressed, compared.finding),
-        compared and compared.difference,
+        compared and (compared.difference, compared.confirmed, compared.flaky),
     )

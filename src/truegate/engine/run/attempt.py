@@ -77,6 +77,10 @@ class RunAttempt:
             except ValueError as error:
                 raise Refused(f"{place}: {error}") from None
 
+    def begin_reruns(self) -> None:
+        for meter in self._meters:
+            meter.count_as_admitted()
+
     async def work(
         self,
         writer: Writer,

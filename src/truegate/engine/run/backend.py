@@ -1,10 +1,11 @@
 """Who carries out a run's trials: this process, or workers."""
 
+import asyncio
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Collection, Generator, Iterator
-from contextlib import AsyncExitStack, closing, contextmanager
+from collections.abc import AsyncIterator, Callable, Collection, Generator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -21,11 +22,13 @@ from truegate.engine.plan import pinning
 from truegate.engine.plan.generation import GenerationGuard, Tree
 from truegate.engine.plan.group import PlannedRun, RunGroup
 from truegate.engine.plan.saved import failed
+from truegate.engine.report.finalize import regressions_to_rerun
 from truegate.engine.report.redaction import redacted_plan
 from truegate.engine.run.attempt import RunAttempt
 from truegate.engine.run.feed import Feed
 from truegate.engine.run.loop import Guard
 from truegate.engine.run.quarantine import impound
+from truegate.engine.run.reruns import waves
 from truegate.engine.spend import admission
 from truegate.store.database import FAILURES, describe_failure
 from truegate.store.ledger import Amounts, run_account
@@ -84,6 +87,7 @@ class LocalBackend:
         self.secrets = secrets
         self._plan = redacted_plan(with_origins(planned, self._attempt.origins), secrets)
         self._guards: list[Guard] = []
+        self._stuck: str | None = None
         if tree and (expected := planned.plan.provenance.generation):
             self._guards.append(GenerationGuard(tree, expected))
 
@@ -91,39 +95,71 @@ class LocalBackend:
         run.restart(connection, self._plan)
 
     async def carry_out(self, store: Store, run: StoredRun, statuses: Counter[str]) -> Ending:
-        writer = Writer(store, run, admission.accounts_of(run.id, run.plan), self.cancel.request)
-        if own := store.account(run_account(run.id)):
-            writer.used = own.used
-        guards = [partial(_impounding, guard, store, run) for guard in self._guards]
         feed = Feed(run) if run.plan.stop_early else None
         rows, finished = self._planned.estimator.estimate.rows, feed.finished if feed else None
         left = feed.work() if feed else run.work()
         if originals := self._planned.originals:
             left = (structs.replace(it, trial=originals.get(it.position, it.trial)) for it in left)
-        note = store.database.folder / "locks" / f"{run.id}.stuck"
-        if (stuck := take_note(note)) is not None:
-            left = (failed(it, _STUCK) if it.trial.case.id == stuck else it for it in left)
-        with self._watched(store, run, note):  # It holds the store for as long as the writer does.
-            try:
-                with closing(_or_stop(left)) as work:
-                    await self._attempt.work(writer, work, rows, statuses, guards, finished)
-            finally:
-                await writer.close()
+        self._stuck = take_note(_note(store, run))
+        async with self._writing(store, run) as writer:
+            with closing(_or_stop(self._unstuck(left))) as work:
+                guards = self._guards_of(store, run)
+                await self._attempt.work(writer, work, rows, statuses, guards, finished)
         return Ending(writer.used, writer.failure)
 
+    async def rerun(self, store: Store, run: StoredRun) -> Ending:
+        """Rerun the cases that regressed, on the same loop, until the verdict is certain."""
+        self._attempt.begin_reruns()
+        async with self._writing(store, run) as writer:
+            try:
+                regressions = await asyncio.to_thread(regressions_to_rerun, store, run)
+                for wave in waves(run, regressions, self._planned.originals) if regressions else ():
+                    work, guards = self._unstuck(iter(wave)), self._guards_of(store, run)
+                    await self._attempt.work(writer, work, len(wave), Counter(), guards)
+                    await writer.flush()
+                    self.cancel.check()
+            except Stop as stop:
+                self.cancel.request(stop)
+            except FAILURES as error:
+                self.cancel.request(Stop("store_lost", describe_failure(error)))
+        return Ending(writer.used, writer.failure)
+
+    def _unstuck(self, work: Iterator[Work]) -> Iterator[Work]:
+        if self._stuck is None:
+            return work
+        return (failed(it, _STUCK) if it.trial.case.id == self._stuck else it for it in work)
+
+    def _guards_of(self, store: Store, run: StoredRun) -> list[Guard]:
+        return [partial(_impounding, guard, store, run) for guard in self._guards]
+
+    @asynccontextmanager
+    async def _writing(self, store: Store, run: StoredRun) -> AsyncIterator[Writer]:
+        writer = Writer(store, run, admission.accounts_of(run.id, run.plan), self.cancel.request)
+        if own := store.account(run_account(run.id)):
+            writer.used = own.used
+        with self._watched(store, run):  # It holds the store for as long as the writer does.
+            try:
+                yield writer
+            finally:
+                await writer.close()
+
     @contextmanager
-    def _watched(self, store: Store, run: StoredRun, note: Path) -> Iterator[None]:
+    def _watched(self, store: Store, run: StoredRun) -> Iterator[None]:
         """The user's code may get stuck, and may open the store's files."""
         if not self._planned.estimator.runs_user_code or sys.platform == "win32":
             yield
             return
-        with store.database.exposed() as file, closing(Watchdog(run.id, note, file)):
+        with store.database.exposed() as file, closing(Watchdog(run.id, _note(store, run), file)):
             yield
 
     async def check_source(self) -> None:
         for guard in self._guards:
             await guard("before_report")
         check_pins(self._planned)
+
+
+def _note(store: Store, run: StoredRun) -> Path:
+    return store.database.folder / "locks" / f"{run.id}.stuck"
 
 
 def with_origins(planned: PlannedRun, origins: Collection[str]) -> Plan:

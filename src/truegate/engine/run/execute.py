@@ -13,7 +13,7 @@ from truegate.core.text import counted
 from truegate.engine.plan.group import PlannedRun, RunGroup
 from truegate.engine.report.finalize import finalize
 from truegate.engine.report.redaction import redacted_plan, redacted_trials
-from truegate.engine.run.backend import Backend, Backends, Ending, local_backends
+from truegate.engine.run.backend import Backend, Backends, Ending, LocalBackend, local_backends
 from truegate.engine.run.quarantine import quarantine
 from truegate.engine.spend import admission
 from truegate.store.database import FAILURES, describe_failure
@@ -61,18 +61,32 @@ async def execute(
     store: Store | None = None,
     backends_for: Backends = local_backends,
 ) -> list[Report]:
-    """One report a run. They go in turn, once all of them are open and admitted."""
+    """One report a run. They go in turn, once all of them are open and admitted.
+
+    Reruns come after them all, so that they cannot use up a cap that another run needs.
+    """
     require_consent(group)
-    watch, reports = watch or Watch(), []
+    watch, reports = watch or Watch(), dict[str, Report]()
     async with AsyncExitStack() as stack:
         backends = backends_for(group, stack)
         store = store or Store(group.database)
         runs = _admit(group, store, backends)
         watch.start([backend.cancel for backend in backends])
-        for backend, run in zip(backends, runs, strict=True):
+        rerunning = []
+        for planned, backend, run in zip(group.runs, backends, runs, strict=True):
             ending = await backend.carry_out(store, run, watch.statuses)
-            reports.append(await _end(store, run, backend, ending))
-    return reports
+            if run.plan.reruns and isinstance(backend, LocalBackend) and _is_whole(run, backend):
+                rerunning.append((planned, backend, run))
+            else:
+                reports[run.id] = await _end(store, run, backend, ending, planned.baseline)
+        for planned, backend, run in rerunning:
+            ending = await backend.rerun(store, run)
+            reports[run.id] = await _end(store, run, backend, ending, planned.baseline)
+    return [reports[run.id] for run in runs]
+
+
+def _is_whole(run: StoredRun, backend: Backend) -> bool:
+    return not backend.cancel.stop and run.count_final() == run.plan.selection.rows
 
 
 def _admit(group: RunGroup, store: Store, backends: list[Backend]) -> list[StoredRun]:
@@ -118,7 +132,9 @@ def _check_shareable(planned: PlannedRun) -> None:
         )
 
 
-async def _end(store: Store, run: StoredRun, backend: Backend, ending: Ending) -> Report:
+async def _end(
+    store: Store, run: StoredRun, backend: Backend, ending: Ending, baseline: Report | None
+) -> Report:
     """A report, a quarantine, or word that the store is lost."""
     stop, spend = backend.cancel.stop, admission.spend_of(ending.used)
     try:
@@ -127,7 +143,9 @@ async def _end(store: Store, run: StoredRun, backend: Backend, ending: Ending) -
         if ending.store_failure or (stop and stop.code == "store_lost"):
             raise OSError(ending.store_failure or stop)
         reason = Reason(stop.code, backend.secrets.redact_error(str(stop))) if stop else None
-        status, head, digest = await asyncio.to_thread(finalize, store, run, reason, spend)
+        status, head, digest = await asyncio.to_thread(
+            finalize, store, run, reason, spend, baseline
+        )
         await backend.check_source()
         return run.finish(status, head, digest)
     except Drift as drift:

@@ -81,6 +81,12 @@ def row_status(checks: Sequence[Check], scores: Mapping[str, Score]) -> RowStatu
     return "fail" if "fail" in deciding else "pass" if deciding else "ungraded"
 
 
+def breaks_a_ban(case: Case, outcome: Outcome, checks: Sequence[Check]) -> bool:
+    """Whether a deciding check saw a text or a tool call that it forbids."""
+    bans = (it for it in checks if it.is_local and not it.grader.report_only)
+    return any(check.violation(case, outcome) for check in bans)
+
+
 def scores_of_a_part(
     case: Case, outcome: Outcome, checks: Sequence[Check], scores: dict[str, Score]
 ) -> tuple[RowStatus, dict[str, Score]]:

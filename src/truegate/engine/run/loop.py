@@ -15,7 +15,7 @@ from truegate.core.secrets import Secrets
 from truegate.engine.plan.saved import is_kept, kept_scores
 from truegate.engine.report.redaction import encode_row, is_gradable
 from truegate.engine.run.answers import read_answer
-from truegate.engine.run.grading import Check, row_status, scores_of_a_part
+from truegate.engine.run.grading import Check, breaks_a_ban, row_status, scores_of_a_part
 from truegate.engine.suite.graders import GraderSet
 from truegate.store.run import Saved, Work
 from truegate.store.writer import Writer
@@ -88,7 +88,8 @@ class Loop:
         self.statuses[status] += 1
         if self.finished:
             self.finished(item, status)
-        if self._save(item, outcome, checks, scores, status):
+        forbidden = bool(status == "fail" and trial.prior) and breaks_a_ban(case, outcome, checks)
+        if self._save(item, outcome, checks, scores, status, forbidden):
             await self.writer.flush()
 
     async def _grade(
@@ -116,6 +117,7 @@ class Loop:
         checks: list[Check],
         scores: dict[str, Score],
         status: RowStatus | None,
+        forbidden: bool = False,
     ) -> bool:
         """A row with no status is not final. True if the writer is far behind."""
         found, missing = [], []
@@ -127,5 +129,7 @@ class Loop:
         row = item.trial.row(outcome, status or "indeterminate", found, tuple(missing))
         if self.tries and not status:
             row = structs.replace(row, tries=self.tries)
+        if forbidden:
+            row = structs.replace(row, forbidden=True)
         payload = encode_row(row, self.secrets)
         return self.writer.save(Saved(item.position, status is not None, row.status, payload))

@@ -69,7 +69,7 @@ def write_spec(suite: LoadedSuite, estimator: Estimator) -> bytes:
                 "read it from the database. Write it as ${NAME}, and set NAME on each worker."
             )
     brief = WorkerSpec(
-        settings={"name": settings.name, "cases": [], **parts},
+        settings={"name": settings.name, "root": settings.root, "cases": [], **parts},
         variables=dict(workspace.variables),
         folder=relative(workspace.folder, Path.cwd()),
         data={name: path.read_bytes() for name, path in files.items()},
@@ -95,7 +95,9 @@ def find_suite(
     for name, copy in copies.items():
         copy.write_bytes(brief.data[name])
     workspace, refusals = (
-        Workspace(home, {}, brief.variables, copies, has_transcripts(settings)),
+        Workspace(
+            home, {}, brief.variables, copies, has_transcripts(settings), settings.root or "."
+        ),
         [],
     )
     for folder in _folders(home, brief.folder):

@@ -10,6 +10,7 @@ from truegate.core.errors import Refused
 from truegate.core.money import dollars, picodollars, show_usd
 from truegate.core.plan import Allocation, Bound, Caps, Plan, Role
 from truegate.core.report import Spend
+from truegate.core.reruns import RerunPlan
 from truegate.core.text import counted
 from truegate.engine.spend import rounds
 from truegate.engine.spend.estimate import CallEstimate
@@ -32,20 +33,34 @@ _NAMES = {
 }
 
 
-def bound(estimate: CallEstimate, concurrency: int, retries: int, calls_left: int | None) -> Bound:
-    """Every first attempt and retry, and the calls that a crash could cut off and so repeat."""
-    first = estimate.calls.total()
+def bound(
+    estimate: CallEstimate,
+    concurrency: int,
+    retries: int,
+    calls_left: int | None,
+    reruns: RerunPlan | None = None,
+) -> Bound:
+    """Every first attempt, rerun and retry, and the calls that a crash could cut off and repeat."""
+    first, again = estimate.calls.total(), reruns or RerunPlan(allowance=0)
+    rerun_calls = again.allowance * (again.answer_calls + again.judge_calls)
     crash_allowance = min(concurrency * estimate.at_stake, first)
-    calls = first * (1 + retries) + crash_allowance
-    worst = estimate.worst * (1 + retries) + estimate.largest * crash_allowance
+    calls = (first + rerun_calls) * (1 + retries) + crash_allowance
+    planned = estimate.worst + again.allowance * (again.worst or 0)
+    worst = planned * (1 + retries) + estimate.largest * crash_allowance
     return Bound(
+        rerun_calls=rerun_calls,
         answer_calls=estimate.calls["answer"],
         judge_calls=estimate.calls["judge"],
-        retries=first * retries,
+        retries=(first + rerun_calls) * retries,
         crash_allowance=crash_allowance,
         calls=calls if calls_left is None else min(calls, max(calls_left, 0)),
-        cost_usd=None if estimate.unbounded else dollars(worst),
+        cost_usd=None if estimate.unbounded or again.worst is None else dollars(worst),
     )
+
+
+def admitted(role: str) -> str:
+    """The counter of the planned calls that a run was let in for."""
+    return f"admitted_{role}_calls"
 
 
 def draw(role: Role, allocation: Allocation | None, *, retry: bool) -> dict[str, int]:
@@ -156,7 +171,7 @@ def _write_off(accounts: list[Account], run_id: str, wanted: Amounts) -> None:
     own = accounts[0]
     for role in ("answer", "judge"):
         planned = f"planned_{role}_calls"
-        promised = own.used.setdefault(f"admitted_{role}_calls", wanted.get(planned, 0))
+        promised = own.used.setdefault(admitted(role), wanted.get(planned, 0))
         lost = min(max(own[planned] + wanted.get(planned, 0) - promised, 0), own[planned])
         for account in accounts:
             account.add({planned: -lost})

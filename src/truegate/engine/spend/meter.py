@@ -50,6 +50,11 @@ class LedgerMeter:
         self._calls = 0
         self._failures = Streaks()
 
+    def count_as_admitted(self) -> None:
+        """From here on, a call adds to what the run was admitted for, so that a resume does not
+        take it for one that a crash lost."""
+        self._first = self._first | {admission.admitted(self._role): 1}
+
     def send(self, request: ModelRequest, redo: bool) -> Awaitable[Outcome]:
         return self.run(partial(request.route.send, request.body), request.charge, redo)
 

@@ -37,10 +37,12 @@ class SuiteSettings(Settings, frozen=True, kw_only=True):
     """The keys of a suite file."""
 
     name: Name
+    root: Name | None = None
     dataset: Dataset | None = None
     cases: list[Json] | None = None
     target: AnyTarget
     graders: tuple[AnyGrader, ...] = ()
+    baseline: Name | None = None
     gate: Gate = Gate()
     sample: Sample | None = None
     repeats: Annotated[int, Meta(ge=1, le=1000)] = 1
@@ -69,9 +71,11 @@ class Suite:
 
     target: Part
     name: str = "suite"
+    root: str | os.PathLike[str] | None = None
     dataset: str | os.PathLike[str] | Mapping[str, Any] | None = None
     cases: Iterable[Case | Mapping[str, Any]] | None = None
     graders: Sequence[Part] | None = None
+    baseline: str | os.PathLike[str] | None = None
     gate: Mapping[str, Any] | None = None
     sample: Mapping[str, Any] | None = None
     repeats: int | None = None
@@ -130,8 +134,13 @@ class SuiteFile(NamedTuple):
         for cell in _cells(data, origin):
             settings, own = _in_cell(data, origin, cell)
             workspace = structs.replace(
-                self.workspace, variables=cell, transcripts=has_transcripts(settings)
+                self.workspace,
+                variables=cell,
+                transcripts=has_transcripts(settings),
+                root=settings.root or ".",
             )
+            if not workspace.code_root.is_dir():
+                raise own.refuse(("root",), "no such folder. Name one, from the suite's folder.")
             loaded.append(LoadedSuite(settings, own, workspace, self.path, overrides))
         return loaded
 

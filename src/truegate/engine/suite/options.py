@@ -6,6 +6,7 @@ from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta, field
 
+from truegate.analysis.verdict import BASELINE_BUDGETS
 from truegate.core.errors import Refused
 from truegate.core.interfaces import Name
 from truegate.core.jsontext import Json
@@ -56,17 +57,41 @@ class ResumeOptions(AttemptOptions, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         for key in self.set:
-            if key.partition(".")[0] in ("name", "gate", "sample", "repeats", "cluster_by"):
+            if key.partition(".")[0] in (
+                "name",
+                "baseline",
+                "gate",
+                "sample",
+                "repeats",
+                "cluster_by",
+            ):
                 raise Refused(f"--set {key}: this was fixed when the run began. Start a new run.")
 
 
-class NewRunOptions(AttemptOptions, frozen=True, kw_only=True):
+class VerdictOptions(AttemptOptions, frozen=True, kw_only=True):
+    """What a run, a regrade and a gate all take. A `fallback_baseline` is for a suite with none."""
+
+    name: Annotated[str, Meta(min_length=1, max_length=200)] | None = None
+    fallback_baseline: Name | None = None
+    no_baseline: bool = False
+    no_judge: bool = False
+
+    def overrides(self) -> Iterator[Override]:
+        yield from super().overrides()
+        yield from self._without_baseline()
+
+    def _without_baseline(self) -> Iterator[Override]:
+        if self.no_baseline or self.no_judge:
+            for key in ("baseline", *(f"gate.{name}" for name in BASELINE_BUDGETS)):
+                yield Override(key, None, "--no-baseline")
+
+
+class NewRunOptions(VerdictOptions, frozen=True, kw_only=True):
     """What a run and a regrade both take."""
 
     ids: tuple[str | int, ...] | None = None
     gate: dict[str, Json] = field(default_factory=dict)
     baseline: Name | Report | None = None
-    no_judge: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -80,6 +105,7 @@ class NewRunOptions(AttemptOptions, frozen=True, kw_only=True):
         for name, value in self.gate.items():
             label = flag(name) if name in Gate.__struct_fields__ else "gate"
             yield Override(f"gate.{name}", value, label)
+        yield from self._without_baseline()
 
 
 class RunOptions(NewRunOptions, frozen=True, kw_only=True):
@@ -124,6 +150,7 @@ class RunOptions(NewRunOptions, frozen=True, kw_only=True):
 _EXCLUSIVE = (
     ("sample", "ids", "full"),
     ("ids", "failed_from"),
+    ("baseline", "no_baseline"),
     ("no_judge", "stop_early"),
     ("distributed", "stop_early"),
     ("round", "round_cap_context"),

@@ -1,0 +1,205 @@
+"""Reading a baseline file, and making one of runs."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import structs
+
+from truegate.analysis.baseline import check_usable
+from truegate.analysis.baseline_file import LineNames
+from truegate.analysis.graders_in_common import deciding
+from truegate.analysis.verdict import PARTIAL
+from truegate.core.baseline import BASELINE_FORMAT, BaselineFile, BaselineHeader, BaselineLine
+from truegate.core.errors import Refused
+from truegate.core.files import check_size, digest_file, open_text, shown
+from truegate.core.records import Row
+from truegate.core.report import Report
+from truegate.core.text import excerpt
+from truegate.store.store import Store
+
+ENDING = ".jsonl"
+_MAX_BYTES = 256 * 2**20
+_WRITE_AGAIN = "Restore it from git, or write it again with `truegate baseline`."
+
+
+def read_baseline(path: Path) -> BaselineFile:
+    name, header, lines = shown(path), None, dict[str, BaselineLine]()
+    if not path.exists():
+        raise Refused(
+            f"{name}: there is no such baseline yet.",
+            f"Make the first run with --no-baseline, and then: truegate baseline last -o {name}",
+            code="no_baseline",
+        )
+    check_size(path, _MAX_BYTES, "No baseline is so large.")
+    with open_text(path) as stream:
+        for number, text in enumerate(stream, 1):
+            try:
+                if text.startswith(("<<<<<<<", "=======", ">>>>>>>")):
+                    raise ValueError("a merge has left a conflict here")
+                if header and text.strip():
+                    _add(lines, msgspec.json.decode(text, type=BaselineLine))
+                elif text.strip():
+                    header = _header(text)
+            except (msgspec.DecodeError, ValueError, RecursionError) as error:
+                raise Refused(f"{name}:{number}: {error}.", _WRITE_AGAIN) from None
+    if not header:
+        raise Refused(f"{name}: the baseline is empty.", _WRITE_AGAIN)
+    return BaselineFile(header, lines, name, digest_file(path))
+
+
+def to_update(path: Path) -> BaselineFile | None:
+    """The baseline that is there, if it can be read. Any other file must not be overwritten."""
+    if not (path.exists() and path.stat().st_size):
+        return None
+    with open_text(path) as stream:
+        if BASELINE_FORMAT not in stream.read(1000):
+            raise Refused(
+                f"{shown(path)} is no baseline, and would be overwritten.", "Name another."
+            )
+    with suppress(Refused):  # Writing it again is how a damaged one is mended.
+        return read_baseline(path)
+    return None
+
+
+def _header(text: str) -> BaselineHeader:
+    if f'"{BASELINE_FORMAT}"' not in text:
+        raise ValueError(f"this is not a {BASELINE_FORMAT} file")
+    return msgspec.json.decode(text, type=BaselineHeader)
+
+
+def _add(lines: dict[str, BaselineLine], line: BaselineLine) -> None:
+    if max([line.passes, *line.scores.values()]) > line.trials:
+        raise ValueError("it has more passes than trials")
+    if lines.setdefault(line.id, line) is not line:
+        raise ValueError(f"the case {excerpt(line.id, 60)!r} appears twice")
+
+
+def encoded(file: BaselineFile) -> Iterator[bytes]:
+    for record in (file.header, *(file.lines[name] for name in sorted(file.lines))):
+        yield msgspec.json.format(msgspec.json.encode(record), indent=0) + b"\n"
+
+
+def baseline_of_runs(
+    reports: Sequence[Report], store: Store | None, before: BaselineFile | None
+) -> tuple[BaselineFile, list[str]]:
+    """Their trials, pooled, and the cases that no run could grade.
+
+    A line of the file `before` is kept unless the runs show it to be wrong or have more trials.
+    """
+    for report in reports:
+        _check_whole(report)
+        _check_same_code(reports[0], report)
+    # A regrade and its parent hold the same answers. Of such runs, the one named last counts.
+    reports = list({_origin(report, store): report for report in reports}.values())
+    header = _header_of(reports)
+    lines, flaky, seen = dict[str, BaselineLine](), set[str](), dict[str, str]()
+    for report in reports:
+        names, found = LineNames(header), report.comparison
+        cleared, ids = set(found.flaky if found else ()), dict[str, str]()
+        for row in report.rows:
+            hashed = seen.setdefault(name := names.id(row), names.hash(row))
+            if row.case_id in cleared:
+                ids[row.case_id] = name
+            if row.status in ("pass", "fail") and row.error is None:
+                line = lines.get(name) or BaselineLine(name, hashed, 0, 0)
+                lines[name] = _with_trial(line, row.status, _failed(row))
+        flaky.update(ids.values())
+        for rerun in report.reruns:  # A case that was seen to pass is no known failure.
+            if rerun.case_id in ids and rerun.status == "pass":
+                line = lines[ids[rerun.case_id]]
+                lines[line.id] = _with_trial(line, "pass", ())
+    if before and structs.replace(before.header, runs=header.runs) == header:
+        for name, old in before.lines.items():
+            if seen.get(name) == old.hash and _still_holds(old, lines.get(name), name in flaky):
+                lines[name] = old
+        header = before.header if lines == before.lines else header
+    if not lines:
+        raise Refused("No row of these runs was graded.", "Mend the errors, and run it again.")
+    return BaselineFile(header, lines), sorted(seen.keys() - lines.keys())
+
+
+def _check_whole(report: Report) -> None:
+    check_usable(report)
+    if PARTIAL in report.labels or report.status == "settled":
+        raise Refused(
+            f"Run {report.run_id} has results for only some of the suite's cases.",
+            "Name a run without --ids, --tag, --failed-from or --stop-early.",
+        )
+
+
+def _check_same_code(first: Report, other: Report) -> None:
+    def pins(report: Report) -> dict[str, object]:
+        plan, pinned = report.plan, report.plan.provenance
+        return {
+            "target": plan.target["digest"],
+            "graders": (deciding(plan.graders), pinned.rules),
+            "dataset": (plan.dataset.digest, plan.dataset.fields),
+            "pinned files": pinned.files,
+            "commit": pinned.commit,
+            "uncommitted changes": pinned.changes,
+        }
+
+    was, now = pins(first), pins(other)
+    if first.plan.parent or other.plan.parent:  # A regrade pins only its graders' files.
+        del was["pinned files"]
+    if differing := [name for name in was if was[name] != now[name]]:
+        raise Refused(
+            f"Runs {first.run_id} and {other.run_id} differ in their {', '.join(differing)}, so "
+            "their trials cannot be pooled.",
+            "Name runs of one code, or make one run with --repeats.",
+        )
+
+
+def _origin(report: Report, store: Store | None) -> str:
+    """The run that bought its answers, as far back as the store can tell."""
+    origin, parent = report.run_id, report.plan.parent
+    while parent:
+        origin, run = parent, store.find(parent) if store else None
+        parent = run.plan.parent if run else None
+    return origin
+
+
+def _header_of(reports: Sequence[Report]) -> BaselineHeader:
+    plan, reads = reports[0].plan, set[str]()
+    for row in reports[0].rows:
+        reads.update(row.source_hashes or ())
+        if row.numbered and plan.target["type"] == "policy":
+            raise Refused(
+                "A baseline holds no trace of a policy's inputs, so it knows its cases by id.",
+                "Give each case an `id`, and run it again.",
+            )
+    return BaselineHeader(
+        format=BASELINE_FORMAT,
+        suite=plan.suite,
+        rules=plan.provenance.rules,
+        runs=[report.run_id for report in reports],
+        graders=deciding(plan.graders),
+        reads=sorted(reads),
+        labels=["recorded"] * ("recorded" in reports[0].labels),
+        sampled=plan.selection.seed is not None,
+        input_key=(plan.dataset.input_key or "none") if plan.target["type"] == "policy" else None,
+    )
+
+
+def _failed(row: Row) -> list[str]:
+    return [it.grader for it in row.scores if it.status == "fail" and row.status == "fail"]
+
+
+def _with_trial(line: BaselineLine, status: str, failed: Sequence[str]) -> BaselineLine:
+    failures = Counter({name: line.trials - it for name, it in line.scores.items()})
+    failures.update(failed)
+    trials = line.trials + 1
+    scores = {name: trials - failures[name] for name in sorted(failures)}
+    return BaselineLine(line.id, line.hash, line.passes + (status == "pass"), trials, scores)
+
+
+def _still_holds(old: BaselineLine, new: BaselineLine | None, was_flaky: bool) -> bool:
+    """So that an update changes only the lines that a reviewer should read."""
+    if not new or was_flaky:
+        return True
+    if 0 < old.passes < old.trials:
+        return new.trials < old.trials
+    return new.trials < old.trials and new.passes * old.trials == old.passes * new.trials

@@ -1,0 +1,89 @@
+"""What changed since a run's baseline, the same in the terminal, the Markdown and the HTML."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from truegate.analysis.findings import edited, signed, signed_span
+from truegate.analysis.verdict import NOT_EVIDENCE, PARTIAL
+from truegate.analysis.worse import named
+from truegate.core.comparison import Comparison, regressed_ids
+from truegate.core.jsontext import as_text
+from truegate.core.records import Row
+from truegate.core.report import Report
+from truegate.core.text import command_line, counted, percent
+
+# The reasons to block that a new baseline takes away.
+_ACCEPTABLE = {"confirmed_regression", "worse_overall", "retired_cases", "not_rerun"}
+_ACCEPTABLE |= {"max_regressions", "max_drop", "not_in_baseline", "new_grader"}
+
+
+class Regressed(NamedTuple):
+    """A row of a case that regressed. `before` is the baseline's answer, if it was at hand."""
+
+    row: Row
+    word: str
+    note: str
+    before: str | None
+
+    @property
+    def now(self) -> str | None:
+        return None if self.row.output is None else as_text(self.row.output)
+
+
+def regressions(report: Report, most: int) -> list[Regressed]:
+    """The first of them, the confirmed before the others."""
+    if not (found := report.comparison):
+        return []
+    told = {it.case_id: (it.finding, it.note) for it in found.regressions}
+    return [
+        Regressed(
+            row, *told.get(row.case_id, ("regressed", "")), found.old_answers.get(row.case_id)
+        )
+        for row in report._regressed(most)
+    ]
+
+
+def regression_count(report: Report) -> int:
+    found = report.comparison
+    return (
+        len(regressed_ids(found)) if found and found.blind_spot else found.regressed if found else 0
+    )
+
+
+def cases(found: Comparison) -> Iterator[tuple[str, str]]:
+    """The other cases that a reviewer should know of, and then the change overall."""
+    mended = [it.case_id for it in found.improved_cases]
+    for label, ids, count in (
+        ("Flaky", found.flaky, len(found.flaky)),
+        ("Mended", mended, found.improved),
+        ("New", found.only_in_second.ids, found.only_in_second.count),
+        ("Changed", found.changed.ids, found.changed.count),
+        ("Retired", found.only_in_first.ids, found.only_in_first.count),
+    ):
+        if count:
+            how = " (failed, then passed again)" * (label == "Flaky")
+            yield label, f"{count:,}: {named(ids, count)}{how}"
+    if found.edits:
+        yield "Edits", edited(found)
+    rates = f"{percent(found.first.rate)} in {found.first.title}, {percent(found.second.rate)} now"
+    change = f"{signed(found.difference)} points, 95% interval {signed_span(found.interval)}"
+    yield "Overall", f"{rates} ({change}; {counted(found.cases, 'paired case')})"
+
+
+def accept_command(report: Report, store: str | None = None) -> str | None:
+    """The command that makes this run the baseline, where that is the way on."""
+    found, pin = report.comparison, report.plan.baseline
+    if (
+        not (found and pin)
+        or report.status != "complete"
+        or {PARTIAL, *NOT_EVIDENCE} & {*report.labels}
+    ):
+        return None
+    if not pin.path and not found.blind_spot and report.verdict != "blocked":
+        return None
+    stale = found.only_in_second.count or found.changed.count or found.new_graders
+    stale = stale or found.dropped_graders or found.only_in_first.count
+    if not (stale or _ACCEPTABLE & {reason.code for reason in report.reasons}):
+        return None
+    words = ["baseline", report.run_id, "--output", pin.path or "baseline.jsonl"]
+    return command_line("truegate", *words, *(["--store", store] if store else []))
