@@ -47,7 +47,8 @@ def test_the_first_run_is_named_and_the_file_holds_no_text(project):
         **GATED,
     )
     assert "--no-baseline" in project.refusal("run", "suite.yaml")
-    project.run("--no-baseline", code=1)
+    said = project.cli("run", "suite.yaml", "--no-baseline", code=1).stdout
+    assert said.endswith(" --output baseline.jsonl\n")
     _, (header, line) = accept(project)
     assert json.loads(line) | {"hash": ""} == {
         "id": "b",

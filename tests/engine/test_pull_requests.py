@@ -262,3 +262,13 @@ def test_a_noisy_suite_passes_innocent_changes_and_blocks_bad_ones(project):
     assert all(found(pull_request(seed, [0, *rates[1:]]))[0] == ["c0"] for seed in range(3))
     lower = [pull_request(seed, [0.8 * it for it in rates]) for seed in range(5)]
     assert sum(it["verdict"] == "blocked" for it in lower) >= 4
+
+
+@pytest.mark.parametrize("flags", [[], ["--baseline", "first.json"]])
+def test_a_known_failure_may_not_begin_to_leak(project, server, flags):
+    graders = ["equals", {"type": "contains", "value": "secret", "negate": True}]
+    answering(server, q1="-", q2="x")
+    begin(project, server, 9, "--output", "first.json", graders=graders)
+    project.run(*flags, code=0)
+    answering(server, q1="x", q2="x")
+    assert found(project.run(*flags, code=1)) == (["c1"], [])

@@ -157,6 +157,9 @@ class RunBaseline(Baseline):
             if (place := self._add(row)) == len(priors):
                 priors.append(_UNTRIED)
             priors[place] = with_row(priors[place], graders_in_common.status_without(row, dropped))
+            if row.status == "fail":
+                names = (it.grader for it in row.scores if it.status == "fail")
+                priors[place] = _failed_by(priors[place], *names)
         super().__init__(name, priors, changes, sampled=first.selection.seed is not None)
 
     def _hash(self, row: Row) -> int:
@@ -278,7 +281,13 @@ def with_row(counts: CaseCounts, status: str) -> CaseCounts:
         rows=counts.rows + 1,
         indeterminate=counts.indeterminate + (status == "indeterminate"),
         skipped=counts.skipped or status == "skipped",
+        failed=counts.failed,
     )
+
+
+@lru_cache(maxsize=4096)
+def _failed_by(counts: CaseCounts, *graders: str) -> CaseCounts:
+    return structs.replace(counts, failed=tuple(sorted({*counts.failed, *graders})))
 
 
 def cost_per_row(summary: Summary, spend: Spend) -> float | None:

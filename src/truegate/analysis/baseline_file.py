@@ -91,6 +91,8 @@ class FileBaseline(Baseline):
 def _counts(line: BaselineLine, dropped: Collection[str]) -> CaseCounts:
     """Without the `dropped` graders, it passed at least the trials that no other failed."""
     if not line.scores or line.scores.keys().isdisjoint(dropped):
-        return CaseCounts(line.passes, line.trials)
+        return CaseCounts(line.passes, line.trials, failed=tuple(line.scores))
     failed = sum(line.trials - it for name, it in line.scores.items() if name not in dropped)
-    return CaseCounts(max(line.passes, line.trials - failed), line.trials)
+    return CaseCounts(
+        max(line.passes, line.trials - failed), line.trials, failed=tuple(line.scores)
+    )

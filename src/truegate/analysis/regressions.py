@@ -76,7 +76,7 @@ class Regressions:
     def add(
         self, case_id: str, category: str, prior: CaseCounts, now: CaseCounts, *, forbidden: bool
     ) -> None:
-        if not prior.is_steady or now.passed == now.rows:
+        if not (prior.is_steady or forbidden) or now.passed == now.rows:
             return
         failures, standing = now.rows - now.passed - now.indeterminate, None
         if forbidden:

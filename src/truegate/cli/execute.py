@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -11,12 +12,17 @@ from truegate.analysis.report_builder import RERUNS_CAPPED
 from truegate.analysis.seeding import exit_code
 from truegate.analysis.worse import can_rerun_more
 from truegate.cli.runtime import interrupted, run_to_end, stopping_on_signals
+from truegate.core.errors import Refused
+from truegate.core.files import shown
 from truegate.core.report import Report
 from truegate.core.secrets import masked
 from truegate.core.text import command_line
 from truegate.engine.plan.group import RunGroup
+from truegate.engine.report.baseline_file import ENDING
 from truegate.engine.report.finalize import UNANSWERED
 from truegate.engine.run.execute import Watch, execute, require_consent
+from truegate.engine.suite.loading import read_suite
+from truegate.engine.suite.options import VerdictOptions
 from truegate.queue.backends import backends_for
 from truegate.render import terminal
 from truegate.render.changes import accept_command
@@ -65,7 +71,8 @@ def carry_out(group: RunGroup, outputs: Sequence[Path], *, dry_run: bool) -> int
             print_report(out, reports[0])
             print_flips(out, reports[0])
         print_next_step(worst, options.store)
-        print_accepting([] if plans[0].matrix else reports, options.store)
+        if not plans[0].matrix:
+            print_accepting(reports, options.store, _first_baseline(group))
     if received and worst.status == "stopped":
         return 128 + received[0]
     return exit_code(worst.verdict, [reason for it in reports for reason in it.reasons])
@@ -94,10 +101,21 @@ async def _watched(group: RunGroup) -> tuple[list[Report], list[int]]:
         await asyncio.wait([progress])
 
 
-def print_accepting(reports: Iterable[Report], store: str | None) -> None:
-    """For each run whose baseline blocks it, or is out of date."""
+def _first_baseline(group: RunGroup) -> str | None:
+    """The file that a run with --no-baseline is for."""
+    options, path = group.options, group.runs[0].suite.path
+    if not (isinstance(options, VerdictOptions) and options.no_baseline and path):
+        return None
+    with suppress(Refused):
+        if str(name := read_suite(path).data.get("baseline")).endswith(ENDING):
+            return shown(path.parent / str(name))
+    return None
+
+
+def print_accepting(reports: Iterable[Report], store: str | None, first: str | None = None) -> None:
+    """For each run whose baseline blocks it, is out of date, or is the file to be made `first`."""
     out, store = terminal.console(), store and masked(store, "url")
-    for command in filter(None, (accept_command(report, store) for report in reports)):
+    for command in filter(None, (accept_command(report, store, first) for report in reports)):
         terminal.print_command(out, "To accept this run as the baseline", command)
 
 

@@ -11,13 +11,17 @@ BASELINE_FORMAT = "truegate-baseline/1"
 
 
 class CaseCounts(Struct, frozen=True, omit_defaults=True, gc=False):
-    """How one case did in the baseline. It has `changed` if it had another hash there."""
+    """How one case did in the baseline. It has `changed` if it had another hash there.
+
+    `failed` names the graders that ever failed it.
+    """
 
     passed: int
     rows: int
     indeterminate: int = 0
     skipped: bool = False
     changed: bool = False
+    failed: tuple[str, ...] = ()
 
     @property
     def is_steady(self) -> bool:

@@ -92,7 +92,7 @@ class Row(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     `source` holds the other values of the case's record that a template or a grader read. An
     unfinished row counts its `tries` once it is suspected of ending a worker. One that is
-    held to a baseline is marked `forbidden` if it said or called what a check forbids.
+    held to a baseline is marked `forbidden` if it breaks a ban that it kept there.
     """
 
     case_id: str

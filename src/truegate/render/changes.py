@@ -70,20 +70,23 @@ def cases(found: Comparison) -> Iterator[tuple[str, str]]:
     yield "Overall", f"{rates} ({change}; {counted(found.cases, 'paired case')})"
 
 
-def accept_command(report: Report, store: str | None = None) -> str | None:
-    """The command that makes this run the baseline, where that is the way on."""
-    found, pin = report.comparison, report.plan.baseline
-    if (
-        not (found and pin)
-        or report.status != "complete"
-        or {PARTIAL, *NOT_EVIDENCE} & {*report.labels}
-    ):
+def accept_command(
+    report: Report, store: str | None = None, first: str | None = None
+) -> str | None:
+    """The command that makes this run the baseline, if it is the way on or `first` is a file."""
+    if report.status != "complete" or {PARTIAL, *NOT_EVIDENCE} & {*report.labels}:
         return None
-    if not pin.path and not found.blind_spot and report.verdict != "blocked":
+    if not (path := first or _to_update(report)):
         return None
-    stale = found.only_in_second.count or found.changed.count or found.new_graders
-    stale = stale or found.dropped_graders or found.only_in_first.count
-    if not (stale or _ACCEPTABLE & {reason.code for reason in report.reasons}):
-        return None
-    words = ["baseline", report.run_id, "--output", pin.path or "baseline.jsonl"]
+    words = ["baseline", report.run_id, "--output", path]
     return command_line("truegate", *words, *(["--store", store] if store else []))
+
+
+def _to_update(report: Report) -> str | None:
+    found, pin = report.comparison, report.plan.baseline
+    if not (found and pin):
+        return None
+    if _ACCEPTABLE & {reason.code for reason in report.reasons}:
+        return pin.path or "baseline.jsonl"
+    moved = found.only_in_second.count or found.only_in_first.count or found.changed.count
+    return pin.path if moved or found.new_graders or found.dropped_graders else None

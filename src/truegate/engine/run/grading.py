@@ -1,6 +1,6 @@
 """Applying graders to an answer, and the status that their scores give its row."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -81,9 +81,12 @@ def row_status(checks: Sequence[Check], scores: Mapping[str, Score]) -> RowStatu
     return "fail" if "fail" in deciding else "pass" if deciding else "ungraded"
 
 
-def breaks_a_ban(case: Case, outcome: Outcome, checks: Sequence[Check]) -> bool:
-    """Whether a deciding check saw a text or a tool call that it forbids."""
+def breaks_a_ban(
+    case: Case, outcome: Outcome, checks: Sequence[Check], known: Collection[str]
+) -> bool:
+    """Whether a deciding check, but for the `known`, saw a text or a tool call that it forbids."""
     bans = (it for it in checks if it.is_local and not it.grader.report_only)
+    bans = (it for it in bans if it.grader.name not in known)
     return any(check.violation(case, outcome) for check in bans)
 
 

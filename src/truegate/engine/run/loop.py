@@ -88,7 +88,9 @@ class Loop:
         self.statuses[status] += 1
         if self.finished:
             self.finished(item, status)
-        forbidden = bool(status == "fail" and trial.prior) and breaks_a_ban(case, outcome, checks)
+        forbidden = False
+        if status == "fail" and trial.prior:
+            forbidden = breaks_a_ban(case, outcome, checks, trial.prior.failed)
         if self._save(item, outcome, checks, scores, status, forbidden):
             await self.writer.flush()
 
