@@ -210,3 +210,10 @@ def test_a_policys_file_survives_a_new_case_and_its_regression_stands(project):
     policy("other", new, old)
     report = project.run(code=1)
     assert (report["comparison"]["confirmed"], report["reruns"]) == (["a"], [])
+
+
+def test_a_sample_retires_no_case_that_it_left_out(project):
+    begin(project, "+" * 9)
+    suite(project, "-" * 9)
+    assert "truegate baseline" not in project.cli("run", "suite.yaml", "--sample", 4, code=1).stdout
+    assert "leaves out 5 of" in project.refusal("baseline", "last", "--output", "baseline.jsonl")

@@ -272,3 +272,30 @@ def test_a_known_failure_may_not_begin_to_leak(project, server, flags):
     project.run(*flags, code=0)
     answering(server, q1="x", q2="x")
     assert found(project.run(*flags, code=1)) == (["c1"], [])
+
+
+@pytest.mark.parametrize(("graders", "extra"), [(["equals"], 1), (["equals", "contains"], 0)])
+def test_accepting_another_change_keeps_the_line_of_a_case_that_slipped(
+    project, server, graders, extra
+):
+    begin(project, server, 9)
+    project.suite(server.model(), 9 + extra, graders=graders, **GATED)
+    answering(server, q1="-+", q9="-")
+    project.run()
+    project.cli("baseline", "last", "--output", "baseline.jsonl", code=0)
+    answering(server, q1="-", q9="-")
+    assert found(project.run(code=1)) == (["c1"], [])
+
+
+def test_each_cell_of_a_matrix_has_its_own_baseline(project, server):
+    def reply(seen):
+        return completion("no" if (seen.body["model"], seen.prompt) in wrong else seen.prompt)
+
+    server.reply, wrong = reply, {("small", "q1")}
+    begin(project, server, 9, matrix={"model": ["big", "small"]})
+    project.run(code=0)
+    wrong.add(("big", "q1"))
+    said = project.cli("run", "suite.yaml", "--confirm-paid", code=1).stdout
+    project.cli(*said.rpartition("truegate ")[2].split(), code=0)
+    project.run(code=0)
+    assert len(list(project.folder.glob("baseline*.jsonl"))) == 2

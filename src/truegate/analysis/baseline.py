@@ -92,6 +92,7 @@ class Baseline:
         return structs.replace(
             described,
             cases=len(self._priors) - len(self._spared),
+            left_out=len(self._spared),
             missing=Unpaired(missing.total(), self._missing_ids(min(missing.total(), MOST_LISTED))),
             missing_priors=list(missing.items()),
             covers_all=not (self._uncompared or self.graders.new),

@@ -33,7 +33,7 @@ def why_no_reruns(plan: Plan) -> str | None:
         return "its answer is saved, and cannot be asked again"
     if plan.target["type"] == "policy":
         return "a policy's decision is not asked again"
-    return None if confirm_of(plan) else "reruns are off"
+    return None if confirm_of(plan) else "not rerun"
 
 
 @dataclass

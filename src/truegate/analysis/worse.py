@@ -9,6 +9,7 @@ from truegate.core.text import counted, excerpt, some_of
 
 # The one reason that more reruns could take away.
 NOT_RERUN = "not_rerun"
+REGRESSED = ("confirmed_regression", "worse_overall", NOT_RERUN, "max_regressions", "max_drop")
 
 
 def named(ids: Sequence[str], count: int | None = None) -> str:

@@ -71,8 +71,7 @@ def carry_out(group: RunGroup, outputs: Sequence[Path], *, dry_run: bool) -> int
             print_report(out, reports[0])
             print_flips(out, reports[0])
         print_next_step(worst, options.store)
-        if not plans[0].matrix:
-            print_accepting(reports, options.store, _first_baseline(group))
+        print_accepting(reports, options.store, _own_baseline(group))
     if received and worst.status == "stopped":
         return 128 + received[0]
     return exit_code(worst.verdict, [reason for it in reports for reason in it.reasons])
@@ -101,21 +100,20 @@ async def _watched(group: RunGroup) -> tuple[list[Report], list[int]]:
         await asyncio.wait([progress])
 
 
-def _first_baseline(group: RunGroup) -> str | None:
-    """The file that a run with --no-baseline is for."""
-    options, path = group.options, group.runs[0].suite.path
-    if not (isinstance(options, VerdictOptions) and options.no_baseline and path):
-        return None
-    with suppress(Refused):
-        if str(name := read_suite(path).data.get("baseline")).endswith(ENDING):
-            return shown(path.parent / str(name))
-    return None
+def _own_baseline(group: RunGroup) -> str | None:
+    """The baseline file that the suite names. --no-baseline has taken it out of the settings."""
+    options, suite = group.options, group.runs[0].suite
+    name = suite.settings.baseline
+    if suite.path and isinstance(options, VerdictOptions) and options.no_baseline:
+        with suppress(Refused):
+            name = str(read_suite(suite.path).data.get("baseline"))
+    return shown(suite.workspace.folder / name) if name and name.endswith(ENDING) else None
 
 
-def print_accepting(reports: Iterable[Report], store: str | None, first: str | None = None) -> None:
-    """For each run whose baseline blocks it, is out of date, or is the file to be made `first`."""
+def print_accepting(reports: Iterable[Report], store: str | None, own: str | None = None) -> None:
+    """For each run whose baseline blocks it, is out of date, or is yet to be made."""
     out, store = terminal.console(), store and masked(store, "url")
-    for command in filter(None, (accept_command(report, store, first) for report in reports)):
+    for command in filter(None, (accept_command(report, store, own) for report in reports)):
         terminal.print_command(out, "To accept this run as the baseline", command)
 
 

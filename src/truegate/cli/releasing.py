@@ -52,7 +52,8 @@ def carry_out_gate(plan: ReleasePlan, outputs: Sequence[Path], *, dry_run: bool)
         print_next_step(
             max(blocked, key=lambda it: it.status == "stopped"), plan.group.options.store
         )
-    print_accepting(reports.values(), plan.group.options.store)
+    ordinary = [it for name, it in reports.items() if not gate.lanes[name].critical]
+    print_accepting(ordinary, plan.group.options.store)
     return 128 + received[0] if received else exit_code(gate.verdict, gate.reasons)
 
 

@@ -56,6 +56,8 @@ class BaselinePin(Struct, frozen=True, kw_only=True):
     inputs_compared: bool = True
     # The baseline file, as the user would name it. None for a run.
     path: str | None = None
+    # Its cases that the suite still has, and the run left out.
+    left_out: int = 0
     # The deciding graders that only the run has, and those that only the baseline has.
     new_graders: list[str] = field(default_factory=list)
     dropped_graders: list[str] = field(default_factory=list)

@@ -34,7 +34,7 @@ def print_baseline(
         facts.append(("Left out", f"{named(ungraded)}: never graded, so each must pass"))
     print_facts(out, facts)
     if not before:
-        out.print(text("Commit it, and name it as the suite's `baseline`."))
+        out.print(text("Commit it beside the suite."))
 
 
 def _standing(line: BaselineLine) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from truegate.analysis.findings import edited, signed, signed_span
 from truegate.analysis.verdict import NOT_EVIDENCE, PARTIAL
-from truegate.analysis.worse import named
+from truegate.analysis.worse import REGRESSED, named
 from truegate.core.comparison import Comparison, regressed_ids
 from truegate.core.jsontext import as_text
 from truegate.core.records import Row
@@ -13,8 +13,7 @@ from truegate.core.report import Report
 from truegate.core.text import command_line, counted, percent
 
 # The reasons to block that a new baseline takes away.
-_ACCEPTABLE = {"confirmed_regression", "worse_overall", "retired_cases", "not_rerun"}
-_ACCEPTABLE |= {"max_regressions", "max_drop", "not_in_baseline", "new_grader"}
+_ACCEPTABLE = {*REGRESSED, "retired_cases", "not_in_baseline", "new_grader"}
 
 
 class Regressed(NamedTuple):
@@ -70,23 +69,30 @@ def cases(found: Comparison) -> Iterator[tuple[str, str]]:
     yield "Overall", f"{rates} ({change}; {counted(found.cases, 'paired case')})"
 
 
-def accept_command(
-    report: Report, store: str | None = None, first: str | None = None
-) -> str | None:
-    """The command that makes this run the baseline, if it is the way on or `first` is a file."""
-    if report.status != "complete" or {PARTIAL, *NOT_EVIDENCE} & {*report.labels}:
+def accept_command(report: Report, store: str | None = None, own: str | None = None) -> str | None:
+    """The command that makes this run the baseline, if that is the way on.
+
+    `own` is the file that its suite names, whether or not the run was held to it.
+    """
+    codes = {reason.code for reason in report.reasons}
+    if report.status != "complete" or {PARTIAL, *NOT_EVIDENCE, "critical"} & {
+        *report.labels,
+        *codes,
+    }:
         return None
-    if not (path := first or _to_update(report)):
+    if not (path := _to_update(report, own)):
         return None
     words = ["baseline", report.run_id, "--output", path]
     return command_line("truegate", *words, *(["--store", store] if store else []))
 
 
-def _to_update(report: Report) -> str | None:
+def _to_update(report: Report, own: str | None) -> str | None:
     found, pin = report.comparison, report.plan.baseline
     if not (found and pin):
+        return own
+    if pin.left_out:
         return None
     if _ACCEPTABLE & {reason.code for reason in report.reasons}:
-        return pin.path or "baseline.jsonl"
+        return pin.path or own or "baseline.jsonl"
     moved = found.only_in_second.count or found.only_in_first.count or found.changed.count
-    return pin.path if moved or found.new_graders or found.dropped_graders else None
+    return (pin.path or own) if moved or found.new_graders or found.dropped_graders else None

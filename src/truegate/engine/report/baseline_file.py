@@ -1,7 +1,8 @@
 """Reading a baseline file, and making one of runs."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,11 +13,15 @@ from truegate.analysis.baseline import check_usable
 from truegate.analysis.baseline_file import LineNames
 from truegate.analysis.graders_in_common import deciding
 from truegate.analysis.verdict import PARTIAL
+from truegate.analysis.worse import REGRESSED
 from truegate.core.baseline import BASELINE_FORMAT, BaselineFile, BaselineHeader, BaselineLine
+from truegate.core.digests import digest_value
 from truegate.core.errors import Refused
 from truegate.core.files import check_size, digest_file, open_text, shown
+from truegate.core.jsontext import Json, as_text
 from truegate.core.records import Row
 from truegate.core.report import Report
+from truegate.core.secrets import masked
 from truegate.core.text import excerpt
 from truegate.store.store import Store
 
@@ -48,6 +53,14 @@ def read_baseline(path: Path) -> BaselineFile:
     if not header:
         raise Refused(f"{name}: the baseline is empty.", _WRITE_AGAIN)
     return BaselineFile(header, lines, name, digest_file(path))
+
+
+def file_of_cell(path: Path, values: Mapping[str, Json]) -> Path:
+    """Each cell of a matrix has a file of its own, named after its values."""
+    hidden = masked(dict(values))
+    words = re.sub(r"[^A-Za-z0-9]+", "-", " ".join(map(as_text, hidden.values()))).strip("-")[:40]
+    mark = f".{words}-{digest_value(hidden)[-6:]}"
+    return path if not values or path.stem.endswith(mark) else path.with_stem(path.stem + mark)
 
 
 def to_update(path: Path) -> BaselineFile | None:
@@ -95,10 +108,9 @@ def baseline_of_runs(
     # A regrade and its parent hold the same answers. Of such runs, the one named last counts.
     reports = list({_origin(report, store): report for report in reports}.values())
     header = _header_of(reports)
-    lines, flaky, seen = dict[str, BaselineLine](), set[str](), dict[str, str]()
+    lines, unproven, seen = dict[str, BaselineLine](), set[str](), dict[str, str]()
     for report in reports:
-        names, found = LineNames(header), report.comparison
-        cleared, ids = set(found.flaky if found else ()), dict[str, str]()
+        names, cleared, ids = LineNames(header), _unproven(report), dict[str, str]()
         for row in report.rows:
             hashed = seen.setdefault(name := names.id(row), names.hash(row))
             if row.case_id in cleared:
@@ -106,16 +118,19 @@ def baseline_of_runs(
             if row.status in ("pass", "fail") and row.error is None:
                 line = lines.get(name) or BaselineLine(name, hashed, 0, 0)
                 lines[name] = _with_trial(line, row.status, _failed(row))
-        flaky.update(ids.values())
+        unproven.update(ids.values())
         for rerun in report.reruns:  # A case that was seen to pass is no known failure.
             if rerun.case_id in ids and rerun.status == "pass":
                 line = lines[ids[rerun.case_id]]
                 lines[line.id] = _with_trial(line, "pass", ())
-    if before and structs.replace(before.header, runs=header.runs) == header:
+    if before:
+        _check_covers(reports[0], before, seen)
+        same = structs.replace(before.header, runs=header.runs) == header
         for name, old in before.lines.items():
-            if seen.get(name) == old.hash and _still_holds(old, lines.get(name), name in flaky):
+            holds = name in unproven or (same and _still_holds(old, lines.get(name)))
+            if holds and seen.get(name) == old.hash:
                 lines[name] = old
-        header = before.header if lines == before.lines else header
+        header = before.header if same and lines == before.lines else header
     if not lines:
         raise Refused("No row of these runs was graded.", "Mend the errors, and run it again.")
     return BaselineFile(header, lines), sorted(seen.keys() - lines.keys())
@@ -127,6 +142,26 @@ def _check_whole(report: Report) -> None:
         raise Refused(
             f"Run {report.run_id} has results for only some of the suite's cases.",
             "Name a run without --ids, --tag, --failed-from or --stop-early.",
+        )
+
+
+def _unproven(report: Report) -> set[str]:
+    """The cases that failed, and were not shown to have regressed. The unconfirmed are such,
+    unless regressions are what the run was blocked for, and so what is being accepted."""
+    accepted = any(reason.code in REGRESSED for reason in report.reasons)
+    found = report.comparison.regressions if report.comparison else []
+    kinds = ("flaky",) if accepted else ("flaky", "unconfirmed")
+    return {it.case_id for it in found if it.finding in kinds and not it.erred}
+
+
+def _check_covers(report: Report, before: BaselineFile, seen: Mapping[str, str]) -> None:
+    """A sample must not retire the cases that it only left out."""
+    selection, found = report.plan.selection, report.comparison
+    lost = len(before.lines.keys() - seen.keys()) - (found.only_in_first.count if found else 0)
+    if lost > 0 and selection.cases < (selection.of or 0):
+        raise Refused(
+            f"Run {report.run_id} is a sample, and leaves out {lost:,} of {before.path}'s cases.",
+            "Name a run that has them, or delete the file to begin afresh.",
         )
 
 
@@ -196,9 +231,9 @@ def _with_trial(line: BaselineLine, status: str, failed: Sequence[str]) -> Basel
     return BaselineLine(line.id, line.hash, line.passes + (status == "pass"), trials, scores)
 
 
-def _still_holds(old: BaselineLine, new: BaselineLine | None, was_flaky: bool) -> bool:
+def _still_holds(old: BaselineLine, new: BaselineLine | None) -> bool:
     """So that an update changes only the lines that a reviewer should read."""
-    if not new or was_flaky:
+    if not new:
         return True
     if 0 < old.passes < old.trials:
         return new.trials < old.trials

@@ -15,7 +15,7 @@ from truegate.core.jsontext import Json, as_text
 from truegate.core.report import Report
 from truegate.core.secrets import may_be_masked
 from truegate.core.variants import Variants
-from truegate.engine.report.baseline_file import ENDING, read_baseline
+from truegate.engine.report.baseline_file import ENDING, file_of_cell, read_baseline
 from truegate.engine.report.load import find_report, load_report
 from truegate.engine.report.matrix import cells_in_file
 from truegate.engine.suite.loading import LoadedSuite
@@ -56,7 +56,12 @@ def own_baseline(suite: LoadedSuite, options: VerdictOptions | None = None) -> s
 def find_baselines(
     run: Report | str | None, location: Location, cells: Sequence[Mapping[str, Json]]
 ) -> list[Earlier | None]:
-    """One for each cell. If `run` is the file of a matrix, it is the cell with the same values."""
+    """One for each cell: its own baseline file, or in the file of a matrix, the cell with the same
+    values. Anything else serves all the cells."""
+    if isinstance(run, str) and run.lower().endswith(ENDING):
+        shared = Path(run).absolute()
+        files = (file_of_cell(shared, values) for values in cells)
+        return [read_baseline(it if it.exists() or not shared.exists() else shared) for it in files]
     if not isinstance(run, str) or not (earlier := cells_in_file(Path(run).absolute())):
         return [find_baseline(run, location)] * len(cells)
     found = []

@@ -16,7 +16,16 @@ from truegate.core.errors import Refused
 from truegate.core.files import check_size, open_text, shown
 from truegate.core.jsonstream import JsonStream
 from truegate.core.records import Row
-from truegate.core.report import QUARANTINE_FORMAT, REPORT_FORMAT, Head, Report, Rows, decode_row
+from truegate.core.release import GATE_FORMAT
+from truegate.core.report import (
+    MATRIX_FORMAT,
+    QUARANTINE_FORMAT,
+    REPORT_FORMAT,
+    Head,
+    Report,
+    Rows,
+    decode_row,
+)
 from truegate.core.rules import RULES
 from truegate.engine.report.finalize import KILLED, finalize
 from truegate.engine.spend.admission import spend_of
@@ -111,7 +120,15 @@ def _read_file(path: Path) -> Report:
     values: dict[str, msgspec.Raw] = {}
     count = sum(1 for _ in _parts(path, values))
     digest = jsontext.decode(bytes(values.pop("digest", b"null")))
-    if jsontext.decode(bytes(values.get("format", b"null"))) != REPORT_FORMAT:
+    if (kind := jsontext.decode(bytes(values.get("format", b"null")))) in (
+        GATE_FORMAT,
+        MATRIX_FORMAT,
+    ):
+        raise Refused(
+            f"{name}: this lists several runs, and is not a {REPORT_FORMAT} file.",
+            "Name a run's id, a lane's report in the bundle, or a cell's numbered report.",
+        )
+    if kind != REPORT_FORMAT:
         raise Refused(
             f"{name}: not a {REPORT_FORMAT} file. Name one that `--output` wrote as .json."
         )

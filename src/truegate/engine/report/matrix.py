@@ -40,6 +40,15 @@ def cells_in_file(path: Path) -> list[tuple[dict[str, Json], Path]]:
     return [(cell.values, path.parent / Path(cell.report).name) for cell in cells]
 
 
+def runs_named(reference: str, location: Location) -> list[Report]:
+    """One run; or all the cells, for a matrix's file, and for `last` if that is of a matrix."""
+    if not cells_in_file(Path(reference).absolute()):
+        report = load_report(reference, store=location)
+        if not (reference == "last" and report.plan.matrix):
+            return [report]
+    return matrix_reports(reference, location)
+
+
 def matrix_reports(reference: str, location: Location) -> list[Report]:
     """Of every cell. `reference` is the matrix's file, or any of its runs."""
     if cells := cells_in_file(Path(reference).absolute()):
