@@ -81,11 +81,13 @@ class Watchdog:
         assert self._process.stdin and self._process.stdout
         self._pipe = self._process.stdin
         self._process.stdout.read(1)  # It holds the store.
-        for descriptor in (self._pipe.fileno(), wakeup):
-            os.set_blocking(descriptor, False)
         stack.callback(self.tell, "quit")
-        if on_main:
-            stack.callback(signal.signal, signal.SIGURG, signal.signal(signal.SIGURG, _interrupt))
+        if sys.platform != "win32":  # Windows has no watchdog.
+            for descriptor in (self._pipe.fileno(), wakeup):
+                os.set_blocking(descriptor, False)
+            if on_main:
+                before = signal.signal(signal.SIGURG, _interrupt)
+                stack.callback(signal.signal, signal.SIGURG, before)
         if more["ends"]:  # Python writes each signal there at once, even while it is stuck.
             stack.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(wakeup))
         stack.callback(_current.reset, _current.set(self))

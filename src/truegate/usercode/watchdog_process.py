@@ -11,6 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+assert sys.platform != "win32"
+
 _LOOK_SECONDS = 0.25
 # How long stuck code is interrupted before the process is ended.
 _PATIENCE_SECONDS = 5
