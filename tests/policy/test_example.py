@@ -26,7 +26,7 @@ def lasting(value):
         return [lasting(item) for item in value]
     if not isinstance(value, dict):
         return value
-    passing = ("run_id", "created_at", "latency_ms", "commit", "truegate_digest")
+    passing = ("run_id", "created_at", "latency_ms", "commit", "changes", "truegate_digest")
     return {key: lasting(item) for key, item in value.items() if key not in passing}
 
 

@@ -114,7 +114,7 @@ class Estimator:
         except ValueError as error:
             raise Refused(f"{place}: {f'for {part}, ' if part else ''}{error}") from None
         except Refused as refusal:
-            raise Refused(f"{place}{refusal}") from None
+            raise Refused(f"{place}: {refusal}") from None
         if case.graders and not all(
             isinstance(it.grader, LocalGrader) for it in graders[len(self.grader_set.common) :]
         ):
