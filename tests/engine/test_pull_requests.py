@@ -299,3 +299,10 @@ def test_each_cell_of_a_matrix_has_its_own_baseline(project, server):
     project.cli(*said.rpartition("truegate ")[2].split(), code=0)
     project.run(code=0)
     assert len(list(project.folder.glob("baseline*.jsonl"))) == 2
+
+
+def test_a_stopped_run_is_no_baseline(project, server):
+    project.suite(server.model(), 30)
+    server.reply = lambda seen: web.Response(status=500)
+    assert project.run("--concurrency", 1, code=1)["status"] == "stopped"
+    assert "stopped before" in project.refusal("baseline", "last", "--output", "baseline.jsonl")

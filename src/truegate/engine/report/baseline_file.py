@@ -235,6 +235,6 @@ def _still_holds(old: BaselineLine, new: BaselineLine | None) -> bool:
     """So that an update changes only the lines that a reviewer should read."""
     if not new:
         return True
-    if 0 < old.passes < old.trials:
-        return new.trials < old.trials
-    return new.trials < old.trials and new.passes * old.trials == old.passes * new.trials
+    was_unsteady = 0 < old.passes < old.trials
+    same_rate = new.passes * old.trials == old.passes * new.trials
+    return new.trials < old.trials and (was_unsteady or same_rate)

@@ -60,8 +60,10 @@ def find_baselines(
     values. Anything else serves all the cells."""
     if isinstance(run, str) and run.lower().endswith(ENDING):
         shared = Path(run).absolute()
-        files = (file_of_cell(shared, values) for values in cells)
-        return [read_baseline(it if it.exists() or not shared.exists() else shared) for it in files]
+        own = (file_of_cell(shared, values) for values in cells)
+        paths = [it if it.exists() or not shared.exists() else shared for it in own]
+        files = {path: read_baseline(path) for path in dict.fromkeys(paths)}
+        return [files[path] for path in paths]
     if not isinstance(run, str) or not (earlier := cells_in_file(Path(run).absolute())):
         return [find_baseline(run, location)] * len(cells)
     found = []
