@@ -10,6 +10,8 @@ BENCHMARKS = {
     "chat": "chat:run",
     "streaming": "chat:streaming",
     "slow": "chat:slow",
+    "limits": "limits:run",
+    "reuse": "limits:reuse",
     "start-up": "chat:start_up",
     "million": "million:run",
     "memory": "memory:run",

@@ -59,7 +59,7 @@ def route(server, **settings):
 class FreeMeter:
     timeout = 60
 
-    def send(self, request, redo):
+    def send(self, request, trial):
         return request.route.send(request.body)
 
 

@@ -39,7 +39,7 @@ def test_suites_are_tests_and_paid_ones_wait_for_the_flag(project, server):
         "fail odd: equals: expected 'Paris'",
         "Lyon",
         "Did you mean 'gate'?",
-        "up to 8 paid calls",
+        "up to 52 paid calls",
     ):
         assert part in said
     assert "engine/" not in said and server.requests == []

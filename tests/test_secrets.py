@@ -11,6 +11,7 @@ import truegate
 from tests.policy.making import nouls, rule, semantic, write_suite
 from truegate.core.secrets import Secrets
 from truegate.providers.keys import api_key
+from truegate.providers.model import Model
 
 KEY = "sk-proj-Zq81vKd0wXy7LmN3pRs5TuB2aCe4Gh6JkF9oIiE0"
 OUTPUTS = [f"-oout.{it}" for it in ("json", "md", "html", "xml", "csv")]
@@ -41,7 +42,7 @@ def pieces_in(text, secret, size=10):
 )
 def test_a_vendor_s_key_goes_only_where_it_belongs(url, named, more, sent):
     secrets = Secrets({"OPENAI_API_KEY": KEY} | more)
-    key = api_key(URL(url), "https://api.openai.com/v1", "OPENAI_API_KEY", named, secrets, "m")
+    key = api_key(Model(type="openai", model="m", api_key_env=named), URL(url), secrets)
     assert key.value == (KEY if sent else None)
 
 

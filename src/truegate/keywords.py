@@ -45,6 +45,7 @@ def run(
     name: str | None = None,
     gate: Mapping[str, Any] | None = None,
     no_judge: bool = False,
+    reuse: bool | None = None,
     sample: int | None = None,
     seed: str | int | None = None,
     tags: Mapping[str, str] | Collection[str] | None = None,
@@ -100,4 +101,5 @@ def regrade(
     name: str | None = None,
     gate: Mapping[str, Any] | None = None,
     no_judge: bool = False,
+    reuse: bool | None = None,
 ) -> None: ...

@@ -19,7 +19,17 @@ if TYPE_CHECKING:
 
 _KEYS = ("target", "graders", "cases", "dataset")
 _KEY = re.compile(rf"""\b({"|".join(_KEYS)})["']?\s*:""".encode())
-_TARGETS = ("python", "command", "recorded", "openai", "anthropic", "http", "sse", "policy")
+_TARGETS = (
+    "python",
+    "command",
+    "recorded",
+    "openai",
+    "anthropic",
+    "gemini",
+    "http",
+    "sse",
+    "policy",
+)
 _BEGAN = pytest.StashKey[float]()
 
 

@@ -34,7 +34,7 @@ def test_each_cell_is_a_run_with_its_own_settings_and_variables(project, server)
 
 def test_consent_and_caps_cover_the_whole_matrix(project, server):
     matrix_suite(project, server, **PRICED)
-    assert "up to 16 paid calls" in project.refusal("run", "suite.yaml")
+    assert "up to 184 paid calls" in project.refusal("run", "suite.yaml")
     assert "needs 8 calls" in project.refusal(*RUN, "--max-calls", 7)
     open_round(project, "--max-answer-calls 7")
     assert "needs 8 calls" in project.refusal(*RUN, "--round", "r")

@@ -158,7 +158,7 @@ def test_reruns_and_their_judges_are_inside_the_consent(project, server):
     graders = [{"type": "python", "function": "checks:same", "paid": True}]
     begin(project, server, graders=graders, concurrency=2)
     said = project.cli("run", "suite.yaml", code=2).stdout
-    assert "at most 148 (30 answer + 30 judge + 86 rerun + 2 crash" in said
+    assert "at most 218 (30 answer + 30 judge + 86 rerun + 2 crash" in said
     answering(server, q3="-")
     spend = project.run(code=1)["spend"]
     assert (spend["answer_calls"], spend["judge_calls"]) == (50, 50)

@@ -43,7 +43,7 @@ def test_after_a_kill_only_the_calls_in_flight_are_repeated(project, server, sto
     assert (partial["status"], partial["verdict"]) == ("stopped", "blocked")
     assert (partial["summary"]["accuracy"], partial["spend"]["answer_calls"]) == (0.5, 14)
 
-    assert "at most 14 (10 answer + 4 crash" in project.cli("resume", code=2).stdout
+    assert "at most 64 (10 answer + 4 crash" in project.cli("resume", code=2).stdout
     project.cli("resume", "--confirm-paid", "--output", "report.json", code=0)
     report = project.read("report.json")
     assert len(server.requests) == report["spend"]["answer_calls"] == 24
@@ -196,7 +196,11 @@ def test_a_redo_that_is_stopped_leaves_the_run_unfinished(project, server):
         lambda seen: web.Response(status=429, headers={"Retry-After": "0"}),
     )
     project.suite(
-        server.model(), 2, concurrency=1, gate={"min_accuracy": 0, "max_indeterminate": 2}
+        server.model(),
+        2,
+        concurrency=1,
+        retries=0,
+        gate={"min_accuracy": 0, "max_indeterminate": 2},
     )
     project.run(code=0)
     server.reply = lambda seen: web.Response(status=429, headers={"Retry-After": "999"})

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import truegate
 from tests.server import completion
-from truegate.engine.spend.meter import Streaks
+from truegate.engine.spend.outages import Streaks
 
 # At its worst a call costs $0.10; as the server answers (5 tokens out), $0.05.
 PRICED = {"price": {"input": 0, "output": 10_000}, "max_tokens": 10}
@@ -41,7 +41,7 @@ def test_a_dry_run_shows_the_bound_and_has_no_effect(project, server):
 def test_without_consent_nothing_is_sent(project, server):
     project.suite(server.model())
     result = project.cli("run", "suite.yaml", code=2)
-    assert "at most 8" in result.stdout and "unknown" in result.stdout
+    assert "at most 52" in result.stdout and "unknown" in result.stdout
     assert (
         f"{server.url}/v1/chat/completions" in result.stderr and "--confirm-paid" in result.stderr
     )
@@ -106,7 +106,7 @@ def test_the_worst_case_counts_every_byte_and_every_choice(project, server):
     target = server.model(price={"input": 1e6, "output": 1e6}, max_tokens=10, extra_body={"n": 3})
     project.suite(target, [{"input": "é" * 500, "expected": "x"}])
     bound = project.run()["plan"]["caps"]["bound"]
-    assert bound["cost_usd"] == bound["calls"] * (len(server.requests[0].data) + 1000 + 30)
+    assert bound["cost_usd"] == 2 * (len(server.requests[0].data) + 1000 + 30)
 
 
 @pytest.mark.parametrize("settings", [{"max_tokens": 9}, {"price": PRICED["price"]}])
@@ -136,7 +136,7 @@ def test_reported_estimated_and_unknown_costs_are_kept_apart(project, server):
         return made
 
     server.reply = reply
-    project.suite(server.model(model="gpt-4o-2024-08-06"), 3)
+    project.suite(server.model(price={"input": 2.5, "output": 10}), 3)
     spend = project.run()["spend"]
     assert (spend["reported_cost_usd"], spend["estimated_cost_usd"]) == (0.5, 2.5)
     assert (spend["cost_usd"], spend["calls_without_cost"]) == (None, 1)

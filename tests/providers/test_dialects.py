@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from tests.streams import DONE, framed, route, token, whole
 from truegate import ToolCall, Usage
+from truegate.core.bills import totals
 from truegate.providers.reply import MISSHAPEN, ErrorEvent
 from truegate.providers.routes import DIALECTS
 from truegate.providers.routes.mapping import FrameMap, MappedReply
@@ -237,7 +238,7 @@ def test_anthropic_thinking_cached_tokens_and_server_tools():
         {"type": "message_delta", "delta": {}, "usage": {"input_tokens": None, "output_tokens": 9}},
         {"type": "message_stop"},
     )
-    assert (got.usage, got.details) == (Usage(43, 9), {"reasoning": "hm"})
+    assert (totals(got.usage), got.details) == (Usage(43, 9), {"reasoning": "hm"})
     assert got.tool_calls == [ToolCall("web_search", {"query": "x"}, failure, False)]
 
 

@@ -10,8 +10,10 @@ import pytest
 from aiohttp import web
 
 import truegate
+from tests.limiters import Bucket, limited
 from tests.policy.making import rule, write_suite
 from tests.project import wait_for
+from tests.server import completion
 from truegate.queue.submitting import shard_rows
 
 CONCURRENCY = 4
@@ -275,3 +277,16 @@ def test_a_target_that_uses_the_queues_library_is_refused(fleet):
     fleet.project.write("app.py", "from dbos import DBOS\ndef answer(text): return text")
     fleet.project.suite({"type": "python", "function": "app:answer", "paid": False})
     assert "imports DBOS" in fleet.project.refusal("run", "suite.yaml", "--distributed")
+
+
+def test_workers_share_a_providers_limit_and_reuse_each_others_calls(fleet):
+    fleet.server.reply = limited(
+        Bucket(20, 0.5), "requests", 1, lambda seen: completion(seen.prompt)
+    )
+    fleet.start(*"abc")
+    fleet.suite(240)
+    fleet.finished(fleet.submit())
+    assert fleet.project.read("report.json")["summary"]["passed"] == 240
+    assert len(fleet.callers()) > 1 and (calls := fleet.calls) <= 240 * 1.25
+    fleet.finished(fleet.submit("--reuse"))
+    assert (fleet.calls, fleet.project.read("report.json")["spend"]["reused_calls"]) == (calls, 240)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from truegate.analysis.seeding import NOT_CAUGHT, SEEDED, seeded_reason, slipped_through
-from truegate.analysis.verdict import CAVEATS, PARTIAL
+from truegate.analysis.verdict import CAVEATS, PARTIAL, REUSED
 from truegate.core.release import CheckResult, LaneResult
 from truegate.core.report import Reason, Report, Verdict
 from truegate.core.text import counted
@@ -16,7 +16,7 @@ _NOTES = {"recorded", "diagnostic", "retried_errors", "cap_exceeded", "earlier_r
 _NOTES |= {"baseline_recorded", "baseline_indeterminate", "baseline_rules", "baseline_hidden"}
 # And those of them that the gate's verdict repeats, since they say what it covers.
 _COVERAGE = {PARTIAL, "sample", "changed_cases", "changed_graders", "baseline_partial"}
-_NOTES |= _COVERAGE
+_NOTES |= {*_COVERAGE, REUSED}
 
 
 def lane_result(report: Report, suite: str, *, critical: bool, optional: bool) -> LaneResult:
@@ -44,6 +44,7 @@ def lane_result(report: Report, suite: str, *, critical: bool, optional: bool) -
 def release_labels(reports: Mapping[str, Report], *, seeded: bool = False) -> list[str]:
     """A gate is `seeded` even where the lane to be seeded could not run."""
     labels = {label for report in reports.values() for label in report.labels}
+    labels |= {REUSED for report in reports.values() if report.plan.reuse_days}
     return sorted(labels | {SEEDED} if seeded else labels)
 
 
@@ -70,6 +71,8 @@ def decide_release(
             "`require_live: false`, without --require-live."
         )
         blocking.append(Reason("require_live", message))
+    elif require_live and REUSED in labels:
+        blocking.append(Reason("require_live", "The gate needs live calls. Remove --reuse."))
     caveats = [*_caveats(lanes, labels)]
     notes = [
         Reason("optional_lane", f"The optional lane {name} did not pass: {_why(lane)}")
@@ -126,6 +129,8 @@ def _caveats(lanes: Lanes, labels: list[str]) -> Reasons:
             f"Simulated: {', '.join(names)}. The answers are recorded, so they say nothing of the "
             "code as it is now.",
         )
+    if REUSED in labels:
+        yield Reason(REUSED, "It ran with --reuse, so its calls need not have been made now.")
     if "diagnostic" in labels:
         yield Reason("diagnostic", CAVEATS["diagnostic"])
     if all(lane.optional for lane in lanes.values()):

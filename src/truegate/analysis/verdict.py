@@ -27,6 +27,8 @@ NOT_EVIDENCE = ("diagnostic", SEEDED)
 
 # The label of a run on part of its suite.
 PARTIAL = "partial"
+# And of one that took calls from other runs.
+REUSED = "reused"
 
 _ERROR_BUDGETS = ("max_false_positive_rate", "max_miss_rate")
 BASELINE_BUDGETS = ("block_if_worse", "max_drop", "max_regressions")
@@ -109,6 +111,8 @@ def decide(
     blocking += [reason for budget in _BUDGETS for reason in budget(gate, summary)]
     if gate.require_live and "recorded" in labels:
         blocking.append(Reason("require_live", "The gate needs live answers; these are recorded."))
+    elif gate.require_live and REUSED in labels:
+        blocking.append(Reason("require_live", "The gate needs live calls, and some were reused."))
     if comparison and not blocking:  # Else the verdict was certain, and needed no reruns.
         blocking += not_rerun(comparison, unsettled)
     if SEEDED in labels:

@@ -14,10 +14,12 @@ from truegate.analysis.worse import can_rerun_more
 from truegate.cli.runtime import interrupted, run_to_end, stopping_on_signals
 from truegate.core.errors import Refused
 from truegate.core.files import shown
+from truegate.core.money import show_usd
 from truegate.core.report import Report
 from truegate.core.secrets import masked
-from truegate.core.text import command_line
+from truegate.core.text import command_line, counted
 from truegate.engine.plan.group import RunGroup
+from truegate.engine.plan.savings import missed_saving
 from truegate.engine.report.baseline_file import ENDING
 from truegate.engine.report.finalize import UNANSWERED
 from truegate.engine.run.execute import Watch, execute, require_consent
@@ -32,6 +34,7 @@ from truegate.render.matrix import print_matrix
 from truegate.render.preview import print_plan
 from truegate.render.progress import show_progress
 from truegate.render.screen import print_report
+from truegate.store.database import FAILURES
 
 
 def preview(group: RunGroup, show: Callable[[Console], None], *, dry_run: bool) -> bool:
@@ -70,6 +73,7 @@ def carry_out(group: RunGroup, outputs: Sequence[Path], *, dry_run: bool) -> int
         else:
             print_report(out, reports[0])
             print_flips(out, reports[0])
+        _print_saving(group)
         print_next_step(worst, options.store)
         print_accepting(reports, options.store, _own_baseline(group))
     if received and worst.status == "stopped":
@@ -90,7 +94,7 @@ async def _watched(group: RunGroup) -> tuple[list[Report], list[int]]:
     def stop(name: str, grace: float) -> None:
         watch.stop(interrupted(name), grace)
 
-    showing = show_progress(run_ids, group.rows, watch.statuses, watch.started)
+    showing = show_progress(run_ids, group.rows, watch)
     progress = asyncio.create_task(showing)
     try:
         with stopping_on_signals(stop, watch.started.is_set) as received:
@@ -98,6 +102,20 @@ async def _watched(group: RunGroup) -> tuple[list[Report], list[int]]:
     finally:
         progress.cancel()
         await asyncio.wait([progress])
+
+
+def _print_saving(group: RunGroup) -> None:
+    if not any(planned.estimator.estimate.to_models for planned in group.runs):
+        return
+    with suppress(Refused, *FAILURES):  # The run is done, and this is only a hint.
+        store = group.store()
+        found = [missed_saving(store, planned) for planned in group.runs] if store else []
+        if savings := [saving for saving in found if saving]:
+            costs = [saving.cost_usd for saving in savings]
+            cost = "" if None in costs else f" and {show_usd(sum(filter(None, costs)))}"
+            about = "" if all(saving.exact for saving in savings) else "about "
+            calls = counted(sum(saving.calls for saving in savings), "paid call")
+            terminal.console().print(f"--reuse would have saved {about}{calls}{cost}.")
 
 
 def _own_baseline(group: RunGroup) -> str | None:

@@ -89,6 +89,10 @@ spending = together(
     ),
 )
 
+reuse = click.option(
+    "--reuse/--no-reuse", default=None, help="Take the model calls that earlier runs have made."
+)
+
 rounds = together(
     click.option("--round", metavar="ID", help="Draw on this round's budget."),
     click.option("--round-cap-context", metavar="FILE", help="Read the round from a JSON file."),

@@ -17,6 +17,7 @@ from truegate.cli import flags
     "--ids", multiple=True, callback=flags.split_ids, metavar="A,B", help="Regrade these cases."
 )
 @click.option("--no-judge", is_flag=True, help="Run only the free graders. The run is diagnostic.")
+@flags.reuse
 @flags.spending
 @flags.rounds
 @flags.baseline()

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 @click.option("--repeats", type=int, metavar="K", help="Run each case K times.")
 @click.option("--no-judge", is_flag=True, help="Skip judges. The run is diagnostic.")
 @click.option("--preflight", is_flag=True, help="Only check the route and its credentials. Free.")
+@flags.reuse
 @flags.spending
 @flags.rounds
 @click.option("--infra-retry", is_flag=True, help="Draw on the round's reserve for retries.")

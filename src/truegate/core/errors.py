@@ -15,6 +15,8 @@ from collections.abc import Iterable, Mapping
 from typing import Literal
 
 ErrorKind = Literal["transport", "reply", "target", "not_run"]
+# A `request` is one that the API will not take as it stands.
+Rejection = Literal["rate_limit", "overloaded", "quota", "request"]
 
 
 class TruegateError(Exception):
@@ -78,7 +80,7 @@ class Drift(Stop):
 
 
 class CallError(Exception):
-    """One attempt at a call failed."""
+    """One attempt at a call failed. A `rejection` is why a model's API turned it away."""
 
     def __init__(
         self,
@@ -88,12 +90,14 @@ class CallError(Exception):
         retryable: bool = False,
         retry_after: float | None = None,
         status: int | None = None,
+        rejection: Rejection | None = None,
     ) -> None:
         super().__init__(message)
         self.kind: ErrorKind = kind
         self.retryable = retryable
         self.retry_after = retry_after
         self.status = status
+        self.rejection = rejection
 
     @classmethod
     def too_large(cls, limit: int) -> "CallError":

@@ -13,6 +13,7 @@ from typing import Annotated, Any, ClassVar, Protocol
 
 from msgspec import Meta, Struct, field
 
+from truegate.core.bills import Cost
 from truegate.core.jsontext import Json
 from truegate.core.money import picodollars
 from truegate.core.plan import ModelPin
@@ -28,55 +29,97 @@ MAX_REPLY_BYTES = 10 * 2**20
 Answer = Callable[["TrialContext"], Awaitable[Outcome]]
 Grade = Callable[["TrialContext", Outcome], Awaitable[Score]]
 Attempt = Callable[[], Awaitable[Outcome]]
+# From a call's usage, and the model that its reply names.
+Pricing = Callable[[Usage, str | None], Cost]
+# The kept reply to a request, from its destination and its body. It sends nothing.
+Recall = Callable[["Destination", bytes], Outcome | None]
 
 
 class Charge(Struct, frozen=True):
-    """One paid call: the most that it can cost and its price by usage, in picodollars, if known."""
+    """One paid call: the most that it can cost, in picodollars, and its price, if known."""
 
     worst: int | None = None
-    price: Callable[[Usage], int] | None = None
+    price: Pricing | None = None
+
+
+class Limit(Struct, frozen=True, gc=False):
+    """A rate limit as a reply states it: what `remains` of its `size`, and the seconds until it is
+    whole again. It counts `requests`, `tokens`, `input-tokens` or `output-tokens`."""
+
+    counts: str
+    size: float
+    remains: float
+    seconds: float
+
+
+class Listener(Protocol):
+    def hear(self, limits: Sequence[Limit]) -> None: ...
 
 
 class Route(Protocol):
     """Where a request goes, and how its reply is read."""
 
-    async def send(self, body: bytes) -> Outcome:
-        """One attempt. Raises CallError."""
+    async def send(self, body: bytes, listener: Listener | None = None) -> Outcome:
+        """One attempt. Raises CallError. The `listener` is told the limits that a reply states."""
+
+
+class Destination(Struct, frozen=True, kw_only=True):
+    """What the meter may do with the calls of a route.
+
+    Those with one `pace` share a provider's rate limits. With an `identity`, which stands for all
+    of a request but its body, whole replies are kept. Those of a `model` may also serve other
+    runs, and its requests are sent again if they were turned away.
+    """
+
+    pace: str | None = None
+    identity: bytes | None = None
+    model: bool = False
+    finished_reasons: Sequence[str] = ()
 
 
 class ModelRequest(Struct, frozen=True, gc=False):
-    """One call to a model or an app. No `charge` means that it is free."""
+    """One call to a model or an app. No `charge` means that it is free.
+
+    If its reply `is_answer`, the trial's row holds all of it, and it needs no other keeping.
+    """
 
     route: Route
     body: bytes
     charge: Charge | None
+    destination: Destination = Destination()
+    is_answer: bool = False
 
 
 class Meter(Protocol):
-    """The only way to a paid call: reserve, send and settle, with the timeout and the retries.
+    """The only way to a paid call: reuse, pace, reserve, send, settle and keep.
 
     A failure comes back as an Outcome with an error. Only Stop is raised.
     """
 
     timeout: float
 
-    def send(self, request: ModelRequest, redo: bool) -> Awaitable[Outcome]: ...
+    def send(self, request: ModelRequest, trial: "TrialContext") -> Awaitable[Outcome]: ...
 
     def run(self, attempt: Attempt, charge: Charge | None, redo: bool) -> Awaitable[Outcome]: ...
 
 
-class TrialContext(Struct, frozen=True, gc=False):
-    """What a target or a grader gets for one trial: its case, and the way to a model.
+class TrialContext(Struct, gc=False):
+    """What a target or a `grader` gets for one trial: its case, and the way to a model.
 
-    In a `redo` of an indeterminate row, every call counts as a retry.
+    In a `redo` of an indeterminate row, every call counts as a retry. The meter notes how often
+    each request was `drawn`, and the reply that `answered` with the key under which it is kept.
     """
 
     case: Case
     meter: Meter
     redo: bool = False
+    position: int = 0
+    grader: str = ""
+    drawn: dict[bytes, int] | None = None
+    answered: tuple[Outcome, bytes] | None = None
 
     def send(self, request: ModelRequest) -> Awaitable[Outcome]:
-        return self.meter.send(request, self.redo)
+        return self.meter.send(request, self)
 
     def run(self, attempt: Attempt, charge: Charge | None) -> Awaitable[Outcome]:
         """Time the user's own function or program, whose requests the meter cannot see."""
@@ -152,6 +195,11 @@ class Requirements(Struct, frozen=True, kw_only=True):
     So are `further_files` and `further_pins`, which the first version of the rules left out.
     `data` names the YAML files that a target reads through `data_file`, for workers to be sent.
     `reads` are the other keys of a case's record that a target's templates use.
+
+    `rehearse` asks for the kept replies to a trial's requests, in order, until one is missing. It
+    is given the answer if the part is a grader, and returns it if the part is a target. A part
+    that `restarts` makes all of a trial's calls again after a crash. One that `calls_a_model`
+    does so through the meter.
     """
 
     charges: Callable[[Case], Sequence[Charge]] = no_charges
@@ -166,6 +214,9 @@ class Requirements(Struct, frozen=True, kw_only=True):
     model: ModelPin | None = None
     throttle: Throttle | None = None
     user_code: bool = False
+    rehearse: Callable[[Case, Outcome | None, Recall], Outcome | None] | None = None
+    restarts: bool = False
+    calls_a_model: bool = False
 
 
 class Payable(Settings, frozen=True, kw_only=True):

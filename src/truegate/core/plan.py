@@ -59,7 +59,9 @@ class Gate(Settings, frozen=True, kw_only=True):
     critical: Annotated[
         tuple[str, ...], Meta(description="A category that must be present and pass whole.")
     ] = ()
-    require_live: Annotated[bool, Meta(description="Block a run on recorded answers.")] = False
+    require_live: Annotated[
+        bool, Meta(description="Block a run on recorded or reused answers.")
+    ] = False
 
     def __post_init__(self) -> None:
         structs.force_setattr(self, "critical", tuple(map(name_of, self.critical)))
@@ -121,6 +123,7 @@ class Bound(Struct, frozen=True, kw_only=True):
     answer_calls: int
     judge_calls: int
     retries: int
+    resends: int = 0
     crash_allowance: int
     rerun_calls: int = 0
     calls: int
@@ -143,6 +146,8 @@ class Caps(Struct, frozen=True, kw_only=True):
     round: RoundUse | None
     concurrency: int
     retries: int
+    # A request that a model's API turns away unbilled is sent again.
+    resends: bool = False
     timeout: float
     requests_per_minute: float | None
     # Workers carry it out, each with this concurrency.
@@ -217,6 +222,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     baseline: BaselinePin | None = None
     reruns: RerunPlan | None = None
     stop_early: StopEarly | None = None
+    # Set if it takes other runs' calls, up to this age.
+    reuse_days: float | None = None
     legs: int = 1
     redone_rows: int = 0
 

@@ -60,6 +60,7 @@ class Outcome(Struct, frozen=True):
 
     Unless it `reports_calls`, having no `tool_calls` does not show that none was made. Its tools
     may all be of one `tool_service`. If it is `cut`, its error only says that it ended badly.
+    If another run made a call of it, it is `reused`; and if the last one, `reused_from` that run.
     """
 
     output: Json = None
@@ -75,6 +76,8 @@ class Outcome(Struct, frozen=True):
     reports_calls: bool = True
     tool_service: str = ""
     cut: bool = False
+    reused: bool = False
+    reused_from: str | None = None
 
 
 class Score(Struct, frozen=True):
@@ -118,6 +121,8 @@ class Row(Struct, frozen=True, kw_only=True, omit_defaults=True):
     reports_calls: bool = True
     tool_service: str = ""
     cut: bool = False
+    reused: bool | UnsetType = UNSET
+    reused_from: str | None = None
     tries: int = 0
     forbidden: bool = False
     numbered: bool | UnsetType = UNSET
@@ -130,7 +135,9 @@ class Row(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def outcome(self) -> Outcome:
-        return Outcome(**{name: getattr(self, name) for name in Outcome.__struct_fields__})
+        fields = {name: getattr(self, name) for name in Outcome.__struct_fields__}
+        fields["reused"] = bool(self.reused)
+        return Outcome(**fields)
 
     @property
     def problem(self) -> str:
@@ -158,6 +165,7 @@ class Row(Struct, frozen=True, kw_only=True, omit_defaults=True):
             "case_id": self.case_id,
             "repeat": self.repeat,
             "passed": self.status == "pass",
+            "reused": bool(self.reused),
             **{name: "" if it is None else as_text(it) for name, it in found.items()},
             **{name: math.nan if it is None else float(it) for name, it in figures.items()},
             **{f"tags.{name}": self.tags.get(name, "") for name in tags},
@@ -214,6 +222,8 @@ class Trial(Struct, frozen=True, array_like=True, omit_defaults=True):
             reports_calls=outcome.reports_calls,
             tool_service=outcome.tool_service,
             cut=outcome.cut,
+            reused=outcome.reused,
+            reused_from=outcome.reused_from,
             numbered=case.numbered or UNSET,
             source={path: lookup(case.source, path, None) for path in read} if read else UNSET,
             source_hashes=read or UNSET,

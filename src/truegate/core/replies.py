@@ -4,6 +4,11 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
+from msgspec import structs
+
+from truegate.core.jsontext import as_text
+from truegate.core.records import Outcome
+
 # How providers, local servers and apps say that an answer came to its natural end.
 NATURAL_ENDS = (
     *("stop", "end_turn", "stop_sequence", "done", "complete", "completed", "finish", "success"),
@@ -27,6 +32,10 @@ def is_finished(reason: str | None, more: Collection[str] = ()) -> bool:
     return not reason or reason == "stop" or is_among(reason, (*NATURAL_ENDS, *_OTHER_ENDS, *more))
 
 
+def is_out_of_tokens(reason: str | None) -> bool:
+    return is_among(reason or "", ("length", "max_tokens", "max_output_tokens"))
+
+
 def _folded(reason: str) -> str:
     return reason.strip().lower().replace("-", "_")
 
@@ -37,6 +46,19 @@ class Parts(NamedTuple):
     answer: str
     reasoning: str = ""
     asides: str = ""
+
+
+def without_reasoning(outcome: Outcome) -> Outcome:
+    """With what its text marks as reasoning among its details."""
+    if not isinstance(outcome.output, str):
+        return outcome
+    if (parts := split_reasoning(outcome.output)).answer is outcome.output:
+        return outcome
+    details = dict(outcome.details)
+    for key, text in (("reasoning", parts.reasoning), ("narration", parts.asides)):
+        if text:
+            details[key] = f"{as_text(details[key])}\n{text}" if details.get(key) else text
+    return structs.replace(outcome, output=parts.answer, details=details)
 
 
 def split_reasoning(text: str) -> Parts:

@@ -128,6 +128,7 @@ class Spend(Struct, frozen=True, kw_only=True):
     answer_calls: int
     judge_calls: int
     retries: int
+    reused_calls: int = 0
     input_tokens: int
     output_tokens: int
     cost_usd: float | None

@@ -4,6 +4,8 @@ forbids something."""
 import re
 from collections.abc import Iterator
 
+from msgspec import structs
+
 from truegate.core.errors import CannotTell
 from truegate.core.interfaces import Grader
 from truegate.core.jsontext import MISSING, Json, as_text, leaves, unpacked
@@ -15,6 +17,13 @@ from truegate.core.trace import last_turn, mappings, played_turns, transcript
 
 _FENCE = re.compile(r"\s*```(?:json)?\n([^`]*)```\s*", re.I)
 _ANSWER_KEYS = ("answer", "output", "response", "result", "reply", "text", "content")
+
+
+def graded_part(outcome: Outcome, path: str | None) -> Outcome:
+    """The outcome as a grader with this `output` sees it."""
+    return (
+        structs.replace(outcome, output=part_of_answer(outcome.output, path)) if path else outcome
+    )
 
 
 def part_of_answer(output: Json, path: str) -> Json:

@@ -1,7 +1,10 @@
 """A model grades the answer against a golden or a rubric, with the tool results as evidence."""
 
 import asyncio
+import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
 from typing import Annotated
 
 from msgspec import Meta, structs
@@ -12,6 +15,7 @@ from truegate.core.interfaces import (
     Context,
     Grade,
     Positive,
+    Recall,
     Requirements,
     TrialContext,
     Workspace,
@@ -24,7 +28,7 @@ from truegate.graders import evidence_pack
 from truegate.graders.expectation import ExpectingGrader
 from truegate.graders.fence import defused
 from truegate.graders.golden import BESIDE, Golden, golden_of, read_golden
-from truegate.graders.judge_models import AnthropicJudge, OpenAIJudge
+from truegate.graders.judge_models import JudgeModel
 from truegate.graders.judge_prompt import (
     RUBRIC_VERSION,
     Exhibits,
@@ -34,7 +38,7 @@ from truegate.graders.judge_prompt import (
 )
 from truegate.graders.judge_reply import SCHEMA
 from truegate.graders.judge_votes import decide, read_vote
-from truegate.providers.chat import Body
+from truegate.providers.wire.format import Body
 
 
 class Judge(ExpectingGrader, tag="judge", frozen=True, kw_only=True):
@@ -42,7 +46,7 @@ class Judge(ExpectingGrader, tag="judge", frozen=True, kw_only=True):
 
     is_judge = True
 
-    model: OpenAIJudge | AnthropicJudge
+    model: JudgeModel
     rubric: str | None = None
     use_golden: bool = True
     votes: Annotated[int, Meta(ge=1, le=25)] = 1
@@ -58,10 +62,8 @@ class Judge(ExpectingGrader, tag="judge", frozen=True, kw_only=True):
             raise ValueError("`rubric` is empty. Say what a good answer does, or remove it.")
         if not self.use_golden and (not self.rubric or self.value is not None or self.field):
             raise ValueError("`use_golden: false` needs a `rubric`, and no `value` or `field`.")
-        if self.structured and self.model.sets_format():
-            raise ValueError(
-                "`extra_body` sets an output format. To use it, add `structured: false`."
-            )
+        if self.structured and self.model.sets_format:
+            raise ValueError("the model sets an output format. To use it, add `structured: false`.")
         if 0 < self.max_evidence_chars < evidence_pack.SMALLEST_BUDGET:
             raise ValueError(
                 f"no passage fits in {self.max_evidence_chars} characters. Set "
@@ -83,15 +85,26 @@ class Judge(ExpectingGrader, tag="judge", frozen=True, kw_only=True):
             charge = charger(body, len(jsontext.encode(body)) + unknown)
             return [charge] * self.votes if charge else []
 
+        destination = self.model.destination()
+
+        def rehearse(case: Case, outcome: Outcome | None, recall: Recall) -> None:
+            assert outcome
+            with suppress(ValueError):
+                body = jsontext.encode(request(self._exhibits(case, outcome, secrets())))
+                all(recall(destination, body) for _ in range(self.votes))
+
+        secrets = cache(lambda: Secrets(os.environ))
         pins = {
             "rubric_version": RUBRIC_VERSION,
             "pack_version": evidence_pack.VERSION,
             "prompt_digest": prompt_digest(),
         }
-        return structs.replace(self.model.needs(), charges=charges, pins=pins)
+        return structs.replace(self.model.needs(), charges=charges, pins=pins, rehearse=rehearse)
 
     def open(self, context: Context) -> Grade:
-        request, complete = self._requests(), self.model.connect(context)
+        from truegate.providers.client import Client
+
+        request, client = self._requests(), Client(self.model, context)
         ends = self.model.finished_reasons
         passing = ("correct", "partial") if self.accept_partial else ("correct",)
 
@@ -104,11 +117,11 @@ class Judge(ExpectingGrader, tag="judge", frozen=True, kw_only=True):
             except ValueError as error:
                 return Score("indeterminate", reason=str(error))
             body = request(shown)
-            limit = body.get("max_completion_tokens", body.get("max_tokens"))
+            limit = self.model.wire.demands(body).output
             # One after another: the run's concurrency is the most calls that may be in flight.
             votes = [
                 read_vote(
-                    await complete(trial, body), shown.untrusted, limit, context.secrets, ends
+                    await client.ask(trial, body), shown.untrusted, limit, context.secrets, ends
                 )
                 for _ in range(self.votes)
             ]
@@ -121,13 +134,9 @@ class Judge(ExpectingGrader, tag="judge", frozen=True, kw_only=True):
         return BESIDE if beside else super().record_paths()
 
     def _requests(self) -> Callable[[Exhibits], Body]:
-        build = self.model.request_builder()
-
-        def request(exhibits: Exhibits) -> Body:
-            body = build(exhibits.messages())
-            return self.model.structured(body, SCHEMA) if self.structured else body
-
-        return request
+        model = self.model.answering_in("verdict", SCHEMA) if self.structured else self.model
+        build = model.requests()
+        return lambda exhibits: build(exhibits.messages())
 
     def _golden(self, case: Case) -> Golden:
         named = self.value is not None or self.field

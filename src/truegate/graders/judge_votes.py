@@ -6,12 +6,10 @@ from typing import NamedTuple
 
 from truegate.core.jsontext import Json, as_text
 from truegate.core.records import Outcome, Score
-from truegate.core.replies import NATURAL_ENDS, is_among
+from truegate.core.replies import NATURAL_ENDS, is_among, is_out_of_tokens
 from truegate.core.secrets import Secrets
 from truegate.core.text import excerpt
 from truegate.graders.judge_reply import Finding, Unreadable, read_finding
-
-_OUT_OF_TOKENS = ("length", "max_tokens")
 
 _FORMAT_WORDS = ("response_format", "json_schema", "output_config", "structured output")
 
@@ -41,7 +39,7 @@ def read_vote(
         remedy = " If its server has no structured output, set `structured: false`." * unsupported
         return Vote(problem=f"the judge's call failed: {reply.error}{remedy}")
     # Even a whole object counts for nothing in a reply that was cut: it may be a quotation.
-    if reply.terminal_reason in _OUT_OF_TOKENS:
+    if is_out_of_tokens(reply.terminal_reason):
         limit = f" of {token_limit:,}" if isinstance(token_limit, int) else ""
         problem = (
             f"the judge reached its token limit{limit}, or the end of its context, before it "

@@ -9,42 +9,50 @@ from msgspec import field, structs
 from truegate.core.errors import Refused
 from truegate.core.files import read_yaml
 from truegate.core.interfaces import Name
-from truegate.core.secrets import Secrets, masked
+from truegate.core.secrets import Secrets
 from truegate.core.settings import Settings, convert
 from truegate.policy.policy import Policy
-from truegate.policy.provider import Provider, TypeSafe
+from truegate.policy.provider import Provider
 from truegate.providers.addresses import host_of
+from truegate.providers.directory import PROVIDERS
+from truegate.providers.http import resolve_url
+from truegate.providers.keys import api_key
+from truegate.providers.model import Model
 
 
 class Reach(Settings, frozen=True, kw_only=True):
     """The settings of a provider that could send a secret somewhere, or get round consent."""
 
+    provider: Name | None = None
     base_url: Name | None = None
     api_key_env: Name | None = None
     headers: dict[str, str] = field(default_factory=dict)
     paid: bool = True
 
-    def __post_init__(self) -> None:
-        TypeSafe(model="any", **structs.asdict(self))  # Which checks them.
-
 
 class Providers(Settings, frozen=True, kw_only=True):
     typesafe: Reach = field(default_factory=Reach)
     openai: Reach = field(default_factory=Reach)
+    anthropic: Reach = field(default_factory=Reach)
+    gemini: Reach = field(default_factory=Reach)
+
+    def __post_init__(self) -> None:
+        for kind, reach in structs.asdict(self).items():
+            Model(type=kind, model="any", **structs.asdict(reach))  # type: ignore[arg-type]
 
     @classmethod
     def load(cls, path: Path | None) -> Self:
-        """From a file. Where it gives no address, the variable that the vendor's SDK reads does."""
+        """From a file. The address that the environment gives is fixed now, and so is hashed."""
         data, origin = read_yaml(path.absolute()) if path else (None, None)
         providers: Self = convert(data or {}, cls, origin) if origin else cls()
         for kind, reach in structs.asdict(providers).items():
-            name = f"{kind.upper()}_BASE_URL"
-            if not reach.base_url and (url := os.environ.get(name)):
+            name = PROVIDERS[kind].url_env or ""
+            if not (reach.base_url or reach.provider) and (url := os.environ.get(name)):
                 try:
-                    reach = structs.replace(reach, base_url=url)
                     host_of(url)
                 except ValueError as error:
                     raise Refused(f"{name}: {error}") from None
+                reach = structs.replace(reach, base_url=url)
                 providers = structs.replace(providers, **{kind: reach})
         return providers
 
@@ -62,13 +70,14 @@ def provider_of(policy: Policy) -> Provider | None:
 
 def destination(policy: Policy) -> str | None:
     provider = provider_of(policy)
-    return str(masked(provider.url, "url")) if provider else None
+    return provider.as_model().needs().destination if provider else None
 
 
 def check_key(policy: Policy) -> None:
     """Refuse now what would be refused when the evaluation's turn came."""
-    provider = provider_of(policy)
-    if provider and (provider.api_key_env or host_of(provider.url) == host_of(provider.vendor_url)):
-        name = provider.api_key_env or provider.key_name
-        if not Secrets(os.environ).get(name):
-            raise Refused(f"The model {provider.model} needs a key. Start the lab with {name} set.")
+    if provider := provider_of(policy):
+        model, secrets = provider.as_model(), Secrets(os.environ)
+        try:
+            api_key(model, resolve_url(model.url, secrets), secrets)
+        except (Refused, ValueError) as problem:
+            raise Refused(f"{problem} Then start the lab again.") from None

@@ -20,9 +20,12 @@ from truegate.core.records import Outcome
 from truegate.core.secrets import Secrets
 from truegate.policy.connection import Connection
 from truegate.policy.policy import Policy
-from truegate.providers.chat import Body
+from truegate.providers.http import session_of
+from truegate.providers.wire.format import Body
 
 _CLOSING_SECONDS = 5
+# A decision in production should seldom wait for a new connection.
+_IDLE_SECONDS = 4
 
 
 class Caller:
@@ -68,6 +71,7 @@ class Caller:
         """The environment is read for each call, so that a rotated key takes effect."""
         assert policy.provider
         context = Context(Workspace(Path()), Secrets(os.environ), self._stack, self._shared)
+        session_of(context, _IDLE_SECONDS)
         try:
             return Connection(policy.provider, policy.questions(), context)
         except ValueError as error:

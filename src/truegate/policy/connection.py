@@ -3,18 +3,16 @@
 import asyncio
 from collections.abc import Iterable
 
-from aiohttp import ClientResponse
 from msgspec import structs
 
 from truegate.core.errors import CallError
-from truegate.core.interfaces import MAX_REPLY_BYTES, Context
+from truegate.core.interfaces import MAX_REPLY_BYTES, Context, Listener
 from truegate.core.records import Outcome
 from truegate.policy.provider import Provider
-from truegate.providers.http import Endpoint, resolve_url
-from truegate.providers.keys import api_key
+from truegate.providers.client import ModelEndpoint
 
 
-class _DiscreetEndpoint(Endpoint):
+class _DiscreetEndpoint(ModelEndpoint):
     def quote(self, text: str | bytes) -> str:
         return "[withheld]"
 
@@ -29,39 +27,18 @@ class Connection:
         context: Context,
         max_reply_bytes: int = MAX_REPLY_BYTES,
     ) -> None:
-        url, secrets = resolve_url(provider.url, context.secrets), context.secrets
-        key = api_key(
-            url,
-            provider.vendor_url,
-            provider.key_name,
-            provider.api_key_env,
-            secrets,
-            provider.model,
-        )
-        headers = {"authorization": f"Bearer {key.value}"} if key.value else {}
-        self._endpoint = _DiscreetEndpoint(
-            provider.url, headers | provider.headers, max_reply_bytes, context
-        )
-        self._endpoint.advice_on_denial = key.withheld
+        model = structs.replace(provider.as_model(), max_reply_bytes=max_reply_bytes)
+        self._endpoint = _DiscreetEndpoint(model, context)
         self._provider = provider
         self._ids = list(ids)
 
-    async def send(self, body: bytes) -> Outcome:
+    async def send(self, body: bytes, listener: Listener | None = None) -> Outcome:
         """A probability for every id, or an error. A lost call is a CallError."""
         try:
             async with asyncio.timeout(self._provider.timeout):
-                return await self._endpoint.post(body, self._read)
+                outcome = self._provider.answers(await self._endpoint.send(body, listener))
         except TimeoutError:
             raise CallError(f"timed out after {self._provider.timeout:g} s", "transport") from None
-
-    async def _read(self, response: ClientResponse) -> Outcome:
-        reply = await self._endpoint.read_json(response)
-        try:
-            outcome = self._provider.outcome(reply)
-        except (LookupError, TypeError, AttributeError, ValueError):
-            raise CallError(
-                f"HTTP {response.status}, but the reply holds no answer", "reply"
-            ) from None
         if outcome.error:
             return outcome
         answers = outcome.output if isinstance(outcome.output, dict) else {}

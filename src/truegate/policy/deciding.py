@@ -4,13 +4,14 @@ import time
 
 from msgspec import Struct
 
+from truegate.core.bills import totals
 from truegate.core.records import Outcome, Usage
 from truegate.policy.inputs import Input, Unreadable
 from truegate.policy.masking import masked_input
 from truegate.policy.policy import Policy
 from truegate.policy.rules import Match, Scanner
 from truegate.policy.scoring import ACTIONS, Action, Finding
-from truegate.providers.chat import Body
+from truegate.providers.wire.format import Body
 
 
 class Decision(Struct, frozen=True, kw_only=True):
@@ -81,7 +82,7 @@ class Screening:
             scores=answer.output if finding else {},
             score=finding.score if finding else None,
             latency_ms=round(self._latency_ms + answer.latency_ms, 3),
-            usage=answer.usage,
+            usage=totals(answer.usage),
             model=answer.model,
             policy=policy.id,
             policy_hash=policy.hash,

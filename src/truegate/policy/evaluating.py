@@ -6,7 +6,7 @@ from truegate.core.records import Outcome
 from truegate.policy.deciding import Decision, Screening
 from truegate.policy.policy import Policy
 from truegate.policy.rules import ApplicationRules, application_scanner
-from truegate.providers.chat import Body
+from truegate.providers.wire.format import Body
 
 if TYPE_CHECKING:
     from concurrent.futures import Future

@@ -16,7 +16,7 @@ from truegate.core.interfaces import Name
 from truegate.core.jsontext import Json, plain
 from truegate.core.settings import Origin, convert
 from truegate.policy.inputs import Limits
-from truegate.policy.provider import OpenAI, TypeSafe
+from truegate.policy.provider import AnyProvider
 from truegate.policy.rules import Rule, Scanner
 from truegate.policy.scoring import Scoring
 
@@ -28,7 +28,7 @@ class Policy(Scoring, frozen=True, kw_only=True, dict=True):
     description: str | None = None
     fail_mode: Literal["closed", "open"] = "closed"
     rules: tuple[Rule, ...] = ()
-    provider: TypeSafe | OpenAI | None = None
+    provider: AnyProvider | None = None
     limits: Limits = Limits()
 
     def __post_init__(self) -> None:

@@ -1,22 +1,19 @@
 """Who answers a policy's detectors: one request for all the questions."""
 
 import re
-from collections.abc import Callable, Mapping
-from typing import ClassVar
+from collections.abc import Mapping
 
 from msgspec import field, structs
 
 from truegate.core import jsontext
-from truegate.core.interfaces import Charge, Name, Payable, Positive, Seconds
+from truegate.core.interfaces import Name, Payable, Positive, Seconds
 from truegate.core.jsontext import Json
-from truegate.core.plan import ModelPin
 from truegate.core.records import Amount, Outcome
-from truegate.core.replies import is_finished, split_reasoning
-from truegate.providers.addresses import host_of, joined, versioned
-from truegate.providers.chat import Body
+from truegate.core.replies import is_finished, is_out_of_tokens, split_reasoning
+from truegate.providers.model import Api, Model
 from truegate.providers.prices import Price
 from truegate.providers.wire import typesafe
-from truegate.providers.wire.openai import OpenAIModel
+from truegate.providers.wire.format import Body
 
 _INSTRUCTIONS = (
     "You are a classifier. The user's message is a JSON object, and its `input` is the content to "
@@ -28,11 +25,9 @@ _FENCED = re.compile(r"```(?:json)?(.*)```", re.S)
 
 
 class Provider(Payable, tag_field="type", frozen=True, kw_only=True):
-    """A subclass gives one API's address, request and reply."""
+    """A model, and how it is asked."""
 
-    vendor_url: ClassVar[str]
-    key_name: ClassVar[str]
-
+    provider: Name | None = None
     model: Name
     base_url: Name | None = None
     api_key_env: Name | None = None
@@ -42,77 +37,31 @@ class Provider(Payable, tag_field="type", frozen=True, kw_only=True):
     paid: bool = True
 
     def __post_init__(self) -> None:
-        host_of(self.base_url or self.vendor_url)
-        if self.api_key_env and not self.api_key_env.isidentifier():
-            raise ValueError("`api_key_env` takes the name of a variable, not the key itself.")
+        self.as_model()  # Which checks these settings.
 
-    @property
-    def url(self) -> str:
-        raise NotImplementedError
+    def as_model(self) -> Model:
+        return Model.of(self)
 
     def request(self, value: Json, questions: Mapping[str, str]) -> Body:
         raise NotImplementedError
 
-    def outcome(self, reply: Json) -> Outcome:
-        """Its output maps ids to answers, unchecked.
-
-        Raises LookupError, TypeError, AttributeError or ValueError for a reply of another shape.
-        """
-        raise NotImplementedError
-
-    def charger(self) -> Callable[[Body, int], Charge | None]:
-        """A function from a request and its size in bytes to what it can cost."""
-        raise NotImplementedError
-
-    def pin(self) -> ModelPin:
-        raise NotImplementedError
+    def answers(self, reply: Outcome) -> Outcome:
+        """The reply, with an output that maps ids to answers, unchecked."""
+        return reply
 
 
 class TypeSafe(Provider, tag="typesafe", frozen=True, kw_only=True):
-    vendor_url = typesafe.VENDOR_URL
-    key_name = typesafe.KEY_NAME
-
-    @property
-    def url(self) -> str:
-        base = self.base_url or self.vendor_url
-        return joined(base, versioned(base, typesafe.ROUTE))
-
     def request(self, value: Json, questions: Mapping[str, str]) -> Body:
         return typesafe.request(self.model, value, questions)
 
-    def outcome(self, reply: Json) -> Outcome:
-        return typesafe.outcome(reply)
 
-    def charger(self) -> Callable[[Body, int], Charge | None]:
-        # The API takes no limit on tokens, so only `max_call_cost` can bound a call.
-        charge = self.charge()
-        if charge and self.price:
-            charge = Charge(charge.worst, self.price.pricing())
-        return lambda body, size: charge
-
-    def pin(self) -> ModelPin:
-        return ModelPin(source="configured", model=self.model, api_mode="systemone")
-
-
-class OpenAI(Provider, tag="openai", frozen=True, kw_only=True):
-    vendor_url = OpenAIModel.vendor_url
-    key_name = OpenAIModel.key_name
-
+class Chat(Provider, frozen=True, kw_only=True):
     timeout: Seconds = 30.0
+    api: Api = "chat"
     max_tokens: Positive | None = None
     temperature: Amount | None = None
     reasoning_effort: str | None = None
     extra_body: Body = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self._chat()  # Which checks these settings.
-
-    def _chat(self) -> OpenAIModel:
-        return OpenAIModel(**structs.asdict(self))
-
-    @property
-    def url(self) -> str:
-        return self._chat().url
 
     def request(self, value: Json, questions: Mapping[str, str]) -> Body:
         asked = jsontext.encode(questions).decode()
@@ -120,25 +69,27 @@ class OpenAI(Provider, tag="openai", frozen=True, kw_only=True):
             {"role": "system", "content": f"{_INSTRUCTIONS}\n\nQuestions, by id: {asked}"},
             {"role": "user", "content": jsontext.encode({"input": value}).decode()},
         ]
+        model = self.as_model()
+        # Anthropic refuses a schema that bounds a number.
+        bounds = {} if model.type == "anthropic" else {"minimum": 0, "maximum": 1}
         schema = {
             "type": "object",
-            "properties": {it: {"type": "number", "minimum": 0, "maximum": 1} for it in questions},
+            "properties": {it: {"type": "number", **bounds} for it in questions},
             "required": list(questions),
             "additionalProperties": False,
         }
-        structured = {"name": "probabilities", "strict": True, "schema": schema}
-        wanted = {"response_format": {"type": "json_schema", "json_schema": structured}}
-        return wanted | self._chat().request_builder()(messages)
+        if not model.sets(model.wire.format_paths):
+            model = model.answering_in("probabilities", schema)
+        return model.requests()(messages)
 
-    def outcome(self, reply: Json) -> Outcome:
-        answer = self._chat().outcome(reply)
+    def answers(self, reply: Outcome) -> Outcome:
         # Only the counts are kept: the model's text and reasoning may quote the input.
-        spent = Outcome(usage=answer.usage, cost_usd=answer.cost_usd, model=answer.model)
-        if not is_finished(answer.terminal_reason):
-            cut = answer.terminal_reason == "length"
+        spent = Outcome(usage=reply.usage, cost_usd=reply.cost_usd, model=reply.model)
+        if not is_finished(reply.terminal_reason):
+            cut = is_out_of_tokens(reply.terminal_reason)
             problem = "ran out of tokens. Raise `max_tokens`" if cut else "did not finish"
             return structs.replace(spent, error=f"the model {problem}", error_kind="reply")
-        text = split_reasoning(answer.output).answer.strip()
+        text = split_reasoning(reply.output).answer.strip()
         fenced = _FENCED.fullmatch(text)
         try:
             return structs.replace(
@@ -148,10 +99,17 @@ class OpenAI(Provider, tag="openai", frozen=True, kw_only=True):
             error = "the model did not answer in JSON"
             return structs.replace(spent, error=error, error_kind="reply")
 
-    def charger(self) -> Callable[[Body, int], Charge | None]:
-        return self._chat().charger()
 
-    def pin(self) -> ModelPin:
-        pin = self._chat().needs().model
-        assert pin
-        return pin
+class OpenAI(Chat, tag="openai", frozen=True, kw_only=True):
+    pass
+
+
+class Anthropic(Chat, tag="anthropic", frozen=True, kw_only=True):
+    pass
+
+
+class Gemini(Chat, tag="gemini", frozen=True, kw_only=True):
+    pass
+
+
+AnyProvider = TypeSafe | OpenAI | Anthropic | Gemini

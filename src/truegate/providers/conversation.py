@@ -47,22 +47,55 @@ async def play(turns: Sequence[Messages], ask: Callable[[Messages], Awaitable[Ou
     """Ask each turn with the replies so far, up to the first error. The last one is the output."""
     if len(turns) == 1:
         return await ask(turns[0])
-    history: Messages = []
-    outcomes: list[Outcome] = []
+    played = Conversation()
     for turn in turns:
-        history += turn
-        outcomes.append(last := await ask(list(history)))
-        if last.output:  # Model APIs reject an empty message.
-            history.append({"role": "assistant", "content": last.output})
-        if last.error is not None:
+        if not played.add(await ask(played.asking(turn))):
             break
+    return played.outcome(len(turns))
+
+
+def replay(turns: Sequence[Messages], ask: Callable[[Messages], Outcome | None]) -> Outcome | None:
+    """What `play` would give, if the reply to every turn is already known."""
+    played = Conversation()
+    for turn in turns:
+        if not (reply := ask(played.asking(turn))):
+            return None
+        played.add(reply)
+    return reply if len(turns) == 1 else played.outcome(len(turns))
+
+
+class Conversation:
+    """The messages and the replies so far."""
+
+    def __init__(self) -> None:
+        self.history: Messages = []
+        self.replies: list[Outcome] = []
+
+    def asking(self, turn: Messages) -> Messages:
+        self.history += turn
+        return list(self.history)
+
+    def add(self, reply: Outcome) -> bool:
+        """False if it cannot go on."""
+        self.replies.append(reply)
+        if reply.output:  # Model APIs reject an empty message.
+            self.history.append({"role": "assistant", "content": reply.output})
+        return reply.error is None
+
+    def outcome(self, turns: int) -> Outcome:
+        return _joined(self.replies, self.history, turns)
+
+
+def _joined(outcomes: Sequence[Outcome], history: Messages, turns: int) -> Outcome:
+    last = outcomes[-1]
     return structs.replace(
         last,
         tool_calls=[call for it in outcomes for call in it.tool_calls],
         usage=_total_usage(outcomes),
         cost_usd=_total_cost(outcomes),
         latency_ms=round(sum(it.latency_ms for it in outcomes), 3),
-        error=last.error and f"turn {len(outcomes)} of {len(turns)}: {last.error}",
+        error=last.error and f"turn {len(outcomes)} of {turns}: {last.error}",
+        reused=any(it.reused for it in outcomes),
         tool_service=max(it.tool_service for it in outcomes),
         details=last.details | {"transcript": history, "turns": [_summary(it) for it in outcomes]},
     )

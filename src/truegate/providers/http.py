@@ -2,11 +2,9 @@
 
 import base64
 import re
-import time
 import zlib
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
@@ -16,11 +14,12 @@ from yarl import URL
 from truegate import __version__
 from truegate.core import jsontext
 from truegate.core.errors import CallError
-from truegate.core.interfaces import Context
+from truegate.core.interfaces import Context, Listener
 from truegate.core.jsontext import Json, well_formed
 from truegate.core.records import Outcome
 from truegate.core.secrets import REFERENCE, Secrets, masked, names_a_secret
 from truegate.core.text import excerpt
+from truegate.providers.limits import read_limits, retry_after
 from truegate.providers.proxies import proxy_for
 
 T = TypeVar("T")
@@ -28,6 +27,10 @@ T = TypeVar("T")
 _DEFAULT_HEADERS = {"content-type": "application/json", "user-agent": f"truegate/{__version__}"}
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.A)
 _ERROR_BYTES = 2**14
+_HEADER_BYTES = 2**18
+# A request is lost if the server closes its connection just as it is sent. Servers close idle ones
+# after a whole number of seconds, so none is used again after so long.
+_IDLE_SECONDS = 0.8
 
 
 class Endpoint:
@@ -40,6 +43,8 @@ class Endpoint:
         self._secrets = context.secrets
         # What to add to the error if the server asks for credentials.
         self.advice_on_denial = ""
+        # What the server has been found to need of every body.
+        self.amend: Callable[[bytes], bytes] | None = None
         self.url = resolve_url(url, context.secrets)
         self.headers = _DEFAULT_HEADERS | {
             name.lower(): _resolve_header(name, value, context.secrets)
@@ -53,7 +58,7 @@ class Endpoint:
         if REFERENCE.search(url.split("://")[-1].partition("/")[0].rpartition("@")[2]):
             context.shared.setdefault("origins", set()).add(str(self.url.origin()))
         self.proxy = proxy_for(self.url, context.secrets)
-        self._session = _session(context)
+        self._session = session_of(context)
 
     async def post(
         self,
@@ -62,17 +67,20 @@ class Endpoint:
         more_headers: dict[str, str] | None = None,
         *,
         decompress: bool = True,
+        listener: Listener | None = None,
     ) -> T:
         """What `read` makes of a 2xx reply. Every other result is a CallError."""
         try:
             async with self._session.post(
                 self.url,
-                data=aiohttp.BytesPayload(body),
+                data=aiohttp.BytesPayload(self.amend(body) if self.amend else body),
                 headers=self.headers | more_headers if more_headers else self.headers,
                 auto_decompress=decompress,
                 proxy=self.proxy,
                 allow_redirects=False,
             ) as response:
+                if listener and (limits := read_limits(response.headers)):
+                    listener.hear(limits)
                 if not 200 <= response.status < 300:
                     raise await self._rejection(response)
                 return await read(response)
@@ -118,13 +126,25 @@ class Endpoint:
         if 300 <= status < 400:
             location = self.quote(response.headers.get("location", "nowhere").partition("?")[0])
             detail = f"a redirect to {location}, which is not followed"
-        return CallError(
+        fault = CallError(
             f"HTTP {status}: {detail}".removesuffix(": "),
             "transport",
             retryable=status in (408, 429) or status >= 500,
-            retry_after=_retry_after(response.headers.get("retry-after", "")),
+            retry_after=retry_after(response.headers),
             status=status,
         )
+        fault = self.failed(fault, body)
+        if (advice := response.headers.get("x-should-retry")) in ("true", "false"):
+            fault.retryable = advice == "true"
+        return fault
+
+    def failed(self, fault: CallError, body: bytes) -> CallError:
+        """The fault, with whatever the body of its reply adds. An app's adds nothing."""
+        return fault
+
+    def failed_within(self, fault: CallError, error: Json) -> CallError:
+        """The same for an error in a reply whose status was 200."""
+        return fault
 
 
 class Posting(NamedTuple):
@@ -134,7 +154,7 @@ class Posting(NamedTuple):
     read: Callable[[aiohttp.ClientResponse], Awaitable[Outcome]]
     decompress: bool = True
 
-    def send(self, body: bytes) -> Coroutine[Any, Any, Outcome]:
+    def send(self, body: bytes, listener: Listener | None = None) -> Coroutine[Any, Any, Outcome]:
         return self.endpoint.post(body, self.read, decompress=self.decompress)
 
 
@@ -153,20 +173,14 @@ def not_json(error: ValueError) -> str:
     return f"is {error}" if isinstance(error, jsontext.TooDeep) else "is not JSON"
 
 
-def _retry_after(header: str) -> float | None:
-    if re.fullmatch(r"\d{1,12}(\.\d+)?", header.strip(), re.A):
-        return float(header)
-    try:
-        return max(parsedate_to_datetime(header).timestamp() - time.time(), 0)
-    except (ValueError, OverflowError):
-        return None
-
-
-def _session(context: Context) -> aiohttp.ClientSession:
+def session_of(context: Context, idle_seconds: float = _IDLE_SECONDS) -> aiohttp.ClientSession:
+    """The one that all of a context's endpoints share."""
     if "http" not in context.shared:
         # The run's concurrency is the only limit on connections, and the meter keeps the time.
         session = context.shared["http"] = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=idle_seconds),
+            max_line_size=_HEADER_BYTES,
+            max_field_size=_HEADER_BYTES,
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(),
         )

@@ -7,6 +7,8 @@ from yarl import URL
 
 from truegate.core.secrets import Secrets
 from truegate.providers.addresses import is_loopback
+from truegate.providers.directory import is_under
+from truegate.providers.model import Model
 
 
 class ApiKey(NamedTuple):
@@ -16,20 +18,20 @@ class ApiKey(NamedTuple):
     withheld: str = ""
 
 
-def api_key(
-    url: URL, vendor_url: str, vendor_key: str, named: str | None, secrets: Secrets, model: str
-) -> ApiKey:
-    """The key for `url`: that in the variable `named`, or else the vendor's where it may go."""
-    vendor, host = URL(vendor_url), url.host or ""
-    is_vendor = url.scheme == vendor.scheme and f".{host}".endswith(f".{vendor.host}")
-    if named or is_vendor:
-        return ApiKey(secrets.keep(secrets.require(named or vendor_key, f"The model {model}")))
-    if not (key := secrets.get(vendor_key)):  # A server of one's own often takes none.
+def api_key(model: Model, url: URL, secrets: Secrets) -> ApiKey:
+    """The key for `url`: that in `api_key_env`, or else the provider's where it may go."""
+    row, host = model.vendor, url.host or ""
+    name = model.api_key_env or next(filter(secrets.get, row.keys), row.keys[0])
+    own = URL(row.url or "")
+    is_vendor = url.scheme == own.scheme and is_under(host, own.host or "")
+    if model.api_key_env or (row.needs_key and (is_vendor or not (row.url or is_loopback(host)))):
+        return ApiKey(secrets.keep(secrets.require(name, f"The model {model.model}")))
+    if not (key := secrets.get(name)):  # A server of one's own often takes none.
         return ApiKey(None)
     secrets.keep(key)
     with suppress(ValueError):
-        chosen = secrets.get(vendor_key.replace("API_KEY", "BASE_URL"))
-        if is_loopback(host) or (chosen and URL(chosen).origin() == url.origin()):
+        chosen = row.url_env and secrets.get(row.url_env)
+        if model.provider or is_loopback(host) or (chosen and URL(chosen).origin() == url.origin()):
             return ApiKey(key)
-    advice = f"{vendor_key} was not sent, since {host} is not its vendor's."
+    advice = f"{name} was not sent, since {host} is not its vendor's."
     return ApiKey(None, f"{advice} Name this server's key with `api_key_env`.")

@@ -24,6 +24,7 @@ class ErrorEvent(Exception):
     def __init__(self, error: Json) -> None:
         message = error.get("message") if isinstance(error, dict) else None
         super().__init__(as_text(message or error or "no message"))
+        self.error = error
 
 
 class Unmatched(LookupError):
@@ -54,24 +55,31 @@ def checked_text(value: Json) -> str:
     return value
 
 
-@dataclass
+@dataclass(eq=False)
 class Call:
-    """A tool call in progress. Its arguments come whole, or as `pieces` of JSON text."""
+    """A tool call in progress. Its arguments come whole, or as `pieces`: of JSON, or `is_text`."""
 
     name: str
     arguments: Json = MISSING
     pieces: list[str] = field(default_factory=list)
     result: Json = None
     ok: bool | None = None
+    is_text: bool = False
 
     def give(self, arguments: Json) -> None:
         self.arguments = {} if arguments is None else plain(arguments)
 
     def record(self, ok_unanswered: bool) -> ToolCall:
         text = well_formed("".join(self.pieces))
-        arguments = arguments_of(text) if text or self.arguments is MISSING else self.arguments
+        arguments = self.arguments
+        if text or arguments is MISSING:
+            arguments = text if self.is_text else arguments_of(text)
         ok = ok_unanswered if self.ok is None else self.ok
         return ToolCall(well_formed(self.name), arguments, self.result, ok)
+
+
+# Some text, in the pieces that it came in; a tool call; or None, which also ends narration.
+Part = list[str] | Call | None
 
 
 class Reply:
@@ -81,7 +89,8 @@ class Reply:
     tool_service: ClassVar[str] = ""
 
     def __init__(self) -> None:
-        self.text: list[str] = []
+        self.parts: list[Part] = []
+        self.spoke = False
         self.reasoning: list[str] = []
         self.reason: str | None = None
         self.usage: Usage | None = None
@@ -92,9 +101,8 @@ class Reply:
         self.client_runs_tools = False
         self.reports_calls = True
         self.calls_by_key: dict[Json, Call] = {}
-        self._calls: list[Call] = []
         self._waiting: defaultdict[Json, deque[Call]] = defaultdict(deque)
-        self._narrated = 0
+        self._text: list[str] | None = None
 
     def take(self, event: str, data: str) -> None:
         """Read one event. Raises ErrorEvent, or one of MISSHAPEN."""
@@ -123,20 +131,37 @@ class Reply:
     def close(self) -> None:
         """The server has ended the response in good order."""
 
-    def say(self, text: Json) -> None:
+    def begin_text(self) -> list[str]:
+        self.parts.append(text := list[str]())
+        self._text = text
+        return text
+
+    def say(self, text: Json, part: list[str] | None = None) -> None:
+        """Add to a part, or else to the last one."""
         if type(text) is not str:
             raise TypeError("not text")
         if text:
-            self.text.append(text)
+            self.spoke = True
+            (part if part is not None else self._text or self.begin_text()).append(text)
+
+    def end_narration(self) -> None:
+        self.parts.append(None)
+        self._text = None
+
+    def take_back(self, parts: list[Part]) -> None:
+        gone = set(map(id, parts))
+        self.parts, self._text = [it for it in self.parts if id(it) not in gone], None
+        for key in [key for key, call in self.calls_by_key.items() if id(call) in gone]:
+            del self.calls_by_key[key], self._waiting[key]
 
     def think(self, text: Json) -> None:
         self.reasoning.append(checked_text(text))
 
     def begin_call(self, key: Json, name: Json) -> Call:
         call = self.calls_by_key[key] = Call(checked_text(name))
-        self._calls.append(call)
+        self.parts.append(call)
         self._waiting[key].append(call)
-        self._narrated = len(self.text)
+        self._text = None
         return call
 
     def end_call(self, key: Json, result: Json, *, ok: bool, name: Json = None) -> None:
@@ -155,14 +180,20 @@ class Reply:
 
     def outcome(self) -> Outcome:
         """What has come so far. The output is the text after the last tool call, or else all."""
-        narration = "".join(self.text[: self._narrated])
-        output = "".join(self.text[self._narrated :])
+        texts, calls, narrated = list[str](), list[Call](), 0
+        for part in self.parts:
+            if isinstance(part, list):
+                texts += part
+            else:
+                narrated = len(texts)
+                calls += [part] if part else []
+        narration, output = "".join(texts[:narrated]), "".join(texts[narrated:])
         if not output.strip():
             narration, output = "", narration + output
         aside = {"reasoning": "".join(self.reasoning), "narration": narration}
         return Outcome(
             well_formed(output),
-            tool_calls=[it.record(self.client_runs_tools and self.ended) for it in self._calls],
+            tool_calls=[it.record(self.client_runs_tools and self.ended) for it in calls],
             terminal_reason=plain(self.reason or None),
             usage=self.usage,
             cost_usd=self.cost_usd,

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
 
+from truegate.core import jsontext
+from truegate.core.bills import totals
 from truegate.core.errors import CallError
-from truegate.core.interfaces import Charge, ModelRequest, TrialContext
+from truegate.core.interfaces import Charge, Destination, Listener, ModelRequest, TrialContext
 from truegate.core.records import Outcome
 from truegate.core.text import counted
 from truegate.providers.http import Endpoint
@@ -33,13 +35,22 @@ class Streamer(Struct, frozen=True):
     dialect: Callable[[], Reply]
     prepare: Callable[[], None] | None = None
 
-    async def call(self, trial: TrialContext, body: bytes, charge: Charge | None) -> Outcome:
-        metered = await trial.send(ModelRequest(route := _Stream(self), body, charge))
+    async def call(
+        self,
+        trial: TrialContext,
+        body: bytes,
+        charge: Charge | None,
+        destination: Destination,
+        is_answer: bool = False,
+    ) -> Outcome:
+        route = _Stream(self)
+        metered = await trial.send(ModelRequest(route, body, charge, destination, is_answer))
         if metered.error is None or not (reading := route.reading) or not reading.events:
             return metered
         # What did arrive is added only now, so that the meter never prices a partial count.
         return structs.replace(
-            reading.outcome(),
+            partial := reading.outcome(),
+            usage=totals(partial.usage),
             error=metered.error,
             error_kind=metered.error_kind,
             latency_ms=metered.latency_ms,
@@ -54,16 +65,16 @@ class _Stream:
     streamer: Streamer
     reading: "Reading | None" = None
 
-    async def send(self, body: bytes) -> Outcome:
+    async def send(self, body: bytes, listener: Listener | None = None) -> Outcome:
         endpoint = self.streamer.endpoint
         if self.streamer.prepare:
             self.streamer.prepare()
         self.reading = Reading(endpoint, self.streamer.dialect(), endpoint.max_reply_bytes)
-        return await endpoint.post(body, self.reading.read)
+        return await endpoint.post(body, self.reading.read, listener=listener)
 
 
 class Reading:
-    """One response, read into a Reply. No CallError that it raises is retryable."""
+    """One response, read into a Reply. Once anything is said, no CallError is retryable."""
 
     def __init__(self, endpoint: Endpoint, reply: Reply, limit: int) -> None:
         self.events = 0
@@ -83,12 +94,18 @@ class Reading:
             body = b""
             with suppress(Exception):  # A body that breaks off is no reason to pay again.
                 body = await self._endpoint.read(response)
-            raise self._endpoint.unreadable(response.status, problem, body)
+            fault = self._endpoint.unreadable(response.status, problem, body)
+            with suppress(*MISSHAPEN):
+                fault = self._endpoint.failed_within(fault, jsontext.decode(body)["error"])
+            raise fault
         content = response.content
         while not self._whole and (chunk := await self._next(content)):
             self._take(chunk)
         if not self._whole:
-            self._reply.close()
+            try:
+                self._reply.close()
+            except ErrorEvent as error:
+                raise self._failure(error) from None
             if not self._reply.ended:
                 raise self._cut_short()
             return self.outcome()
@@ -126,7 +143,7 @@ class Reading:
             self._interpret(events)
 
     def _interpret(self, events: list[Event]) -> None:
-        reply, silent, data = self._reply, not self._reply.text, ""
+        reply, silent, data = self._reply, not self._reply.spoke, ""
         try:
             for event, data, _ in events:
                 if self._whole:  # After the terminal event, only an error matters.
@@ -134,14 +151,12 @@ class Reading:
                         reply.take(event, data)
                     continue
                 reply.take(event, data)
-                if silent and reply.text:
+                if silent and reply.spoke:
                     silent, self._timings["first_token_ms"] = False, self._now()
                 if reply.ended:
                     self._whole = self.outcome()
         except ErrorEvent as error:
-            raise CallError(
-                f"the stream sent an error: {self._endpoint.quote(str(error))}"
-            ) from None
+            raise self._failure(error) from None
         except Unmatched as frame:
             shown = self._endpoint.quote(str(frame))
             problem = f"no frame gave text. Check `dialect.text`; it passed over {shown}"
@@ -151,6 +166,11 @@ class Reading:
             raise CallError(f"a frame does not fit the dialect: {shown}", "reply") from None
         self._last_data = data
 
+    def _failure(self, event: ErrorEvent) -> CallError:
+        fault = CallError(f"the stream sent an error: {self._endpoint.quote(str(event))}")
+        began = self._reply.parts or self._reply.reasoning or self._reply.usage
+        return fault if began else self._endpoint.failed_within(fault, event.error)
+
     def _cut_short(self) -> CallError:
         message = (
             f"the stream closed after {counted(self.events, 'event')} with no terminal event "
@@ -158,7 +178,7 @@ class Reading:
         )
         if self._parser.mid_event:
             message += ", in the middle of an event: each must end with a blank line"
-        if self.events and not (self._reply.text or self._reply.calls_by_key):
+        if self.events and not any(self._reply.parts):
             message += f". Check `dialect`; the last was {self._endpoint.quote(self._last_data)}"
         return CallError(message, "transport")
 

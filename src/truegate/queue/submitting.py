@@ -62,7 +62,7 @@ class WorkersBackend:
         self._together = together
         self._dispatch = Dispatch(database, f"{planned.run_id}/{planned.plan.legs}")
         self._brief = b"" if planned.attached else write_spec(planned.suite, planned.estimator)
-        self._flagged = False
+        self._flagged = self._is_paced = False
         self._said: set[str] = set()
         self._served_at = time.monotonic()
 
@@ -99,11 +99,15 @@ class WorkersBackend:
     async def check_source(self) -> None:
         check_pins(self._planned)
 
+    def is_waiting(self) -> bool:
+        return self._is_paced
+
     async def _follow(self, statuses: Counter[str]) -> Progress:
         before, stopped_at = statuses.copy(), None
         progress = await asyncio.to_thread(retry_on_outage, self._look)
         earlier = progress.statuses if self._planned.attached else Counter()
         while True:
+            self._is_paced = progress.is_paced
             statuses.clear()
             statuses.update(before + (progress.statuses - earlier))
             if progress.flag:

@@ -20,7 +20,18 @@ def print_plan(out: Console, group: RunGroup) -> None:
     facts = [*_selection(plans[0], group.rows), *_parts(plans)]
     if plans[0].matrix:
         facts += _matrix(group)
-    print_facts(out, [*facts, *_spending(plans)])
+    print_facts(out, [*facts, *reusing(group), *_spending(plans)])
+
+
+def reusing(group: RunGroup) -> Iterator[tuple[str, str]]:
+    if any(planned.plan.reuse_days for planned in group.runs):
+        estimates = [planned.estimator.estimate for planned in group.runs]
+        expected = counted(sum(it.reused for it in estimates), "call")
+        unsure = sum(it.unsure for it in estimates)
+        more = f", and up to {unsure:,} more where a new answer is the same as before" * bool(
+            unsure
+        )
+        yield "Reuse", f"expects to reuse {expected}{more}"
 
 
 def print_spending(out: Console, facts: list[tuple[str, str]], plans: list[Plan]) -> None:
@@ -92,6 +103,7 @@ def _spending(plans: list[Plan]) -> Iterator[tuple[str, str]]:
         "rerun": bound.rerun_calls,
         "retry": bound.retries,
         "crash allowance": bound.crash_allowance,
+        "for requests that are turned away unbilled": bound.resends,
     }
     capped = ", cut to the cap" if bound.calls < sum(terms.values()) else ""
     total = " + ".join(f"{count:,} {name}" for name, count in terms.items() if count)

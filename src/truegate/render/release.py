@@ -11,7 +11,7 @@ from truegate.core.secrets import masked
 from truegate.core.text import command_line, counted, excerpt
 from truegate.engine.release.plan import ReleasePlan
 from truegate.render import changes, wording
-from truegate.render.preview import print_spending
+from truegate.render.preview import print_spending, reusing
 from truegate.render.screen import print_first_failures, print_regressions
 from truegate.render.terminal import VERDICT_STYLES, Cell, print_columns, print_facts, text
 
@@ -43,7 +43,9 @@ def print_release_plan(out: Console, plan: ReleasePlan) -> None:
     facts.append(("Artifacts", ", ".join(plan.file.artifacts)))
     for name, planned in plan.runs.items():
         facts += [("Warning", f"{name}: {it}") for it in planned.plan.provenance.warnings]
-    print_spending(out, facts, [planned.plan for planned in plan.runs.values()])
+    print_spending(
+        out, [*facts, *reusing(plan.group)], [planned.plan for planned in plan.runs.values()]
+    )
 
 
 def print_release(out: Console, release: Release) -> None:
@@ -104,7 +106,8 @@ def _facts(release: Release) -> Iterator[tuple[str, Cell]]:
     paid = {
         name: report.spend
         for name, report in release.reports.items()
-        if report.spend.answer_calls + report.spend.judge_calls or not report.spend.metered
+        if report.spend.answer_calls + report.spend.judge_calls + report.spend.reused_calls
+        or not report.spend.metered
     }
     for name, spend in paid.items():
         yield "Spend", f"{name}: {wording.spending(spend)}"

@@ -47,6 +47,8 @@ def spending(spend: Spend) -> str:
         calls = "the target is not metered: say whether it is `paid`"
         calls += f"; {counted(spend.judge_calls, 'judge call')}" * bool(spend.judge_calls)
     parts = [f"{calls} ({spend.retries:,} of them retries)" if spend.retries else calls]
+    if spend.reused_calls:
+        parts.append(f"{counted(spend.reused_calls, 'call')} reused")
     if spend.input_tokens or spend.output_tokens:
         parts.append(f"{spend.input_tokens:,} tokens in, {spend.output_tokens:,} out")
     known = {"reported": spend.reported_cost_usd, "estimated": spend.estimated_cost_usd}

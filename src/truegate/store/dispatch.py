@@ -10,13 +10,13 @@ from typing import NamedTuple
 import msgspec
 import sqlalchemy as sa
 from msgspec import Struct
+from sqlalchemy.dialects import postgresql
 
 from truegate.core import jsontext
 from truegate.core.errors import Drift, Stop
-from truegate.core.plan import Role
 from truegate.store.database import IDLE_SECONDS, Database
 from truegate.store.roster import ALIVE, NOW
-from truegate.store.schema import dispatches, refusals, runs, shards
+from truegate.store.schema import dispatches, paces, refusals, runs, shards
 
 # If its process freezes in this transaction, the server ends it and frees what it has locked.
 LET_GO = f"set_config('idle_in_transaction_session_timeout', '{IDLE_SECONDS}s', true)"
@@ -75,7 +75,8 @@ class Progress(NamedTuple):
     shards_left: int
     shards_held: int
     origins: list[str]
-    refusals: dict[str, str]  # By the workers that are alive.
+    refusals: dict[str, str]
+    is_paced: bool  # By the workers that are alive.
 
 
 class Dispatch:
@@ -145,13 +146,15 @@ class Dispatch:
             agreed = connection.scalar(agree.returning(dispatches.c.origins))
         return msgspec.json.decode(agreed, type=list[str]) if agreed else None
 
-    def take_turn(self, role: Role, interval: float) -> float:
+    def take_turn(self, name: str, interval: float) -> float:
         """Book the next start that a rate limit allows. Returns the seconds until then."""
-        column = dispatches.c[f"next_{role}"]
-        book = dispatches.update().where(self._itself)
-        book = book.values({column: sa.func.greatest(column, NOW) + interval})
+        book = postgresql.insert(paces).values(dispatch=self.id, name=name, next=NOW + interval)
+        book = book.on_conflict_do_update(
+            index_elements=paces.primary_key,
+            set_={"next": sa.func.greatest(paces.c.next, NOW) + interval},
+        )
         with self._database.at_once() as connection:
-            return connection.scalar(book.returning(column - interval - NOW)) or 0.0
+            return connection.scalar(book.returning(paces.c.next - interval - NOW)) or 0.0
 
     def refuse(self, worker: str, message: str) -> None:
         with self._database.at_once() as connection:
@@ -170,6 +173,8 @@ class Dispatch:
             if not (found := connection.execute(own).first()):
                 return None
             reasons = dict(connection.execute(refused).all())
+            booked = sa.exists().where(paces.c.dispatch == self.id, paces.c.next > NOW)
+            is_paced = bool(connection.scalar(sa.select(booked)))
         return Progress(
             flag=read_flag(found.flag),
             statuses=sum((Counter(msgspec.json.decode(it.statuses)) for it in parts), Counter()),
@@ -177,6 +182,7 @@ class Dispatch:
             shards_held=sum(it.held for it in parts),
             origins=msgspec.json.decode(found.origins or "[]"),
             refusals=reasons,
+            is_paced=is_paced,
         )
 
 

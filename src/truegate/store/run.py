@@ -15,6 +15,7 @@ from truegate.core.plan import Plan
 from truegate.core.records import Row, Trial
 from truegate.core.report import Head, Report, Rows, decode_row
 from truegate.core.spelling import decode_spelt, has_spellings
+from truegate.store.calls import StoredCalls
 from truegate.store.codec import Codec
 from truegate.store.database import Database
 from truegate.store.schema import rows, runs, trials
@@ -39,14 +40,15 @@ def decode_trial(encoded: bytes) -> Trial:
     return _decode_trial(encoded)
 
 
-class Work(Struct, frozen=True, gc=False):
-    """A trial with something left to do, and the row that it has so far."""
+class Work(Struct, gc=False):
+    """A trial with something left to do, the row that it has so far, and that row's `call`."""
 
     position: int
     trial: Trial
     saved: Row | None
     redo: bool
     final: bool
+    call: bytes | None = None
 
 
 class Saved(Struct, frozen=True, gc=False):
@@ -54,6 +56,7 @@ class Saved(Struct, frozen=True, gc=False):
     final: bool
     status: str
     payload: bytes
+    call: bytes | None = None
 
 
 class StoredRun:
@@ -68,6 +71,7 @@ class StoredRun:
         self._codec = codec
         self._record = record
         self._epoch: int = record.epoch
+        self.calls = StoredCalls(database, codec, self.key)
 
     @cached_property
     def plan(self) -> Plan:
@@ -154,7 +158,9 @@ class StoredRun:
         """
         same = (rows.c.run == trials.c.run) & (rows.c.position == trials.c.position)
         query = (
-            sa.select(trials.c.position, trials.c.payload, rows.c.payload, rows.c.final)
+            sa.select(
+                trials.c.position, trials.c.payload, rows.c.payload, rows.c.final, rows.c.call
+            )
             .outerjoin(rows, same)
             .where(trials.c.run == self.key, _within(trials, span))
         )
@@ -163,12 +169,17 @@ class StoredRun:
         unseal = self._codec.unseal
         passes = (False, fresh), (True, reopened | _ERRORS if with_errors else reopened)
         for redo, left in reversed(passes) if reopened_first else passes:
-            for position, trial, row, final in self._paged(query.where(left), trials.c.position):
+            for position, trial, row, final, call in self._paged(
+                query.where(left), trials.c.position
+            ):
                 saved = row and decode_row(unseal(row))
-                yield Work(position, decode_trial(unseal(trial)), saved, redo, bool(final))
+                yield Work(position, decode_trial(unseal(trial)), saved, redo, bool(final), call)
 
     def reopen_errors(self, connection: sa.Connection) -> None:
-        """Until they are redone, the run is unfinished."""
+        """Until they are redone, the run is unfinished. Their calls are made afresh."""
+        self.calls.forget(
+            connection, sa.select(rows.c.position).where(rows.c.run == self.key, _ERRORS)
+        )
         errors = rows.update().where(rows.c.run == self.key, _ERRORS)
         connection.execute(errors.values(final=False, status=_REOPENED))
 
@@ -196,7 +207,8 @@ class StoredRun:
         """Of two rows for one position, the later stands."""
         seal, key = self._codec.seal, self.key
         latest = {
-            it.position: (key, it.position, it.final, it.status, seal(it.payload)) for it in saved
+            it.position: (key, it.position, it.final, it.status, seal(it.payload), it.call)
+            for it in saved
         }
         self._database.upsert(connection, rows, list(latest.values()))
 

@@ -13,11 +13,12 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-REVISION = "0004"
+REVISION = "0005"
 
 metadata = MetaData()
 
-# Every LargeBinary column is a payload: it can quote a case, and passes through the run's codec.
+# Every LargeBinary column but a call's key is a payload: it can quote a case, and passes through
+# the run's codec.
 runs = Table(
     "runs",
     metadata,
@@ -60,6 +61,19 @@ rows = Table(
     Column("position", Integer, primary_key=True),
     Column("final", Boolean, nullable=False),
     Column("status", Text, nullable=False),
+    Column("payload", LargeBinary, nullable=False),
+    # The key of the model call whose reply is the row's whole answer.
+    Column("call", LargeBinary),
+)
+
+# Every other finished call: a turn, a vote. `payload` is its Outcome.
+calls = Table(
+    "calls",
+    metadata,
+    Column("run", Integer, ForeignKey("runs.key", ondelete="CASCADE"), primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("key", LargeBinary, primary_key=True),
+    Column("role", Text, nullable=False),
     Column("payload", LargeBinary, nullable=False),
 )
 
@@ -160,8 +174,15 @@ dispatches = Table(
     Column("brief", LargeBinary, nullable=False),
     Column("flag", LargeBinary),
     Column("origins", Text),
-    Column("next_answer", Double),
-    Column("next_judge", Double),
+)
+
+# When any worker may next start a call that is paced under this name.
+paces = Table(
+    "paces",
+    metadata,
+    Column("dispatch", Text, ForeignKey("dispatches.id", ondelete="CASCADE"), primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("next", Double, nullable=False),
 )
 
 shards = Table(

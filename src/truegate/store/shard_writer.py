@@ -8,7 +8,6 @@ import sqlalchemy as sa
 
 from truegate.core import jsontext
 from truegate.core.errors import Stop
-from truegate.core.plan import Role
 from truegate.store.database import FAILURES, describe_failure, retry_on_outage
 from truegate.store.dispatch import LET_GO, Claim, Dispatch, read_flag
 from truegate.store.ledger import Account, Amounts, Denial, settle
@@ -45,10 +44,10 @@ class ShardWriter(Writer):
         self._stopped = False
         self._results: list[Denial | None] = []
 
-    async def take_turn(self, role: Role, interval: float) -> float:
+    async def take_turn(self, name: str, interval: float) -> float:
         dispatch = Dispatch(self._store.database, self._claim.dispatch)
         try:
-            return await asyncio.to_thread(retry_on_outage, dispatch.take_turn, role, interval)
+            return await asyncio.to_thread(retry_on_outage, dispatch.take_turn, name, interval)
         except FAILURES as error:
             raise Stop("store_lost", describe_failure(error)) from None
 

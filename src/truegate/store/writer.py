@@ -14,8 +14,8 @@ from contextlib import suppress
 import sqlalchemy as sa
 
 from truegate.core.errors import Stop
-from truegate.core.plan import Role
 from truegate.store import ledger
+from truegate.store.calls import KeptCall
 from truegate.store.database import FAILURES, describe_failure
 from truegate.store.ledger import Amounts, Denial
 from truegate.store.run import Saved, StoredRun
@@ -34,6 +34,7 @@ Posted = tuple[list[Denial | None], Amounts | None]
 class Batch:
     def __init__(self) -> None:
         self.rows: list[Saved] = []
+        self.calls: list[KeptCall] = []
         self.size = 0
         self.held = 0
         self.found: dict[str, int] = {}
@@ -41,7 +42,7 @@ class Batch:
         self.waiters: list[tuple[asyncio.Future[Denial | None], Amounts | None]] = []
 
     def __bool__(self) -> bool:
-        return bool(self.waiters or self.rows or self.found or self.held)
+        return bool(self.waiters or self.rows or self.calls or self.found or self.held)
 
 
 class Writer:
@@ -60,7 +61,7 @@ class Writer:
         self.failure: Stop | None = None
         self.used: Amounts = {}
         self._holder = run.id
-        self._next_start: dict[Role, float] = {}
+        self._next_start: dict[str, float] = {}
         self._store = store
         self._run = run
         self._accounts = accounts
@@ -85,11 +86,11 @@ class Writer:
         if self._draining or self.failure:
             await self.reserve(None)
 
-    async def take_turn(self, role: Role, interval: float) -> float:
+    async def take_turn(self, name: str, interval: float) -> float:
         """Book the next start that a rate limit allows. Returns the seconds until then."""
         now = time.monotonic()
-        start = max(self._next_start.get(role, now), now)
-        self._next_start[role] = start + interval
+        start = max(self._next_start.get(name, now), now)
+        self._next_start[name] = start + interval
         return start - now
 
     def settle(self, held: int, found: Amounts) -> None:
@@ -97,6 +98,11 @@ class Writer:
         batch.held += held
         for counter, amount in found.items():
             batch.found[counter] = batch.found.get(counter, 0) + amount
+        self._wake()
+
+    def keep(self, call: KeptCall) -> None:
+        self._batch.calls.append(call)
+        self._batch.size += len(call.payload)
         self._wake()
 
     def save(self, row: Saved) -> bool:
@@ -157,6 +163,8 @@ class Writer:
 
     def _write(self, connection: sa.Connection, batch: Batch) -> Posted:
         self._run.save(connection, batch.rows)
+        if batch.calls:
+            self._run.calls.save(connection, batch.calls)
         if not (batch.held or batch.found or any(draw for _, draw in batch.waiters)):
             return [None] * len(batch.waiters), None
         with self._store.ledger(connection, *self._accounts) as found:

@@ -12,6 +12,7 @@ from truegate.core.interfaces import (
     Answer,
     Charge,
     Context,
+    Destination,
     ModelRequest,
     Name,
     Requirements,
@@ -20,7 +21,6 @@ from truegate.core.interfaces import (
     Workspace,
 )
 from truegate.core.records import Case, Outcome
-from truegate.core.secrets import masked
 from truegate.core.settings import convert
 from truegate.policy.deciding import Decision, Screening
 from truegate.policy.policy import Policy, chosen, load_policy
@@ -59,7 +59,7 @@ class PolicyTarget(Target, tag="policy", frozen=True, kw_only=True):
         )
         if not (provider := self._provider(policy)):
             return needs
-        charger = provider.charger()
+        charger, asked = provider.as_model().charger(), provider.as_model().needs()
 
         def charges(case: Case) -> Sequence[Charge]:
             request = Screening(policy, case.input, application).request
@@ -71,8 +71,8 @@ class PolicyTarget(Target, tag="policy", frozen=True, kw_only=True):
             needs,
             charges=charges,
             pins=needs.pins | {"scoring": msgspec.to_builtins(scoring)},
-            destination=masked(provider.url, "url"),
-            model=provider.pin(),
+            destination=asked.destination,
+            model=asked.model,
         )
 
     def open(self, context: Context) -> Answer:
@@ -82,7 +82,8 @@ class PolicyTarget(Target, tag="policy", frozen=True, kw_only=True):
             from truegate.policy.connection import Connection
 
             connection = Connection(provider, policy.questions(), context, self.max_reply_bytes)
-            charger = provider.charger()
+            charger = provider.as_model().charger()
+            paced = Destination(pace=provider.as_model().destination().pace)
 
         async def answer(trial: TrialContext) -> Outcome:
             screening = Screening(policy, trial.case.input, application)
@@ -90,7 +91,7 @@ class PolicyTarget(Target, tag="policy", frozen=True, kw_only=True):
                 return _outcome(screening.decide(), Outcome())
             body = jsontext.encode(screening.request)
             charge = charger(screening.request, len(body))
-            answered = await trial.send(ModelRequest(connection, body, charge))
+            answered = await trial.send(ModelRequest(connection, body, charge, paced))
             return _outcome(screening.decide(answered), answered)
 
         return answer

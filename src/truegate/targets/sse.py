@@ -14,9 +14,11 @@ from truegate.core.interfaces import (
     Answer,
     Charge,
     Context,
+    Destination,
     Name,
     Positive,
     Probe,
+    Recall,
     Requirements,
     Target,
     Throttle,
@@ -27,7 +29,7 @@ from truegate.core.jsontext import Json
 from truegate.core.records import Case, Outcome
 from truegate.core.secrets import REFERENCE, masked, names_a_secret
 from truegate.providers.addresses import host_of
-from truegate.providers.conversation import Messages, play, rehearse, turns_of
+from truegate.providers.conversation import Messages, play, rehearse, replay, turns_of
 from truegate.providers.routes import DIALECTS
 from truegate.providers.routes.cookie import Cookie, Mint, require_loopback
 from truegate.providers.routes.mapping import FrameMap, MappedReply
@@ -37,7 +39,10 @@ if TYPE_CHECKING:
     from truegate.providers.http import Endpoint
 
 _PREFLIGHT_SECONDS = 30
-_OF_A_TURN = ("message", "ui_messages", "conversation_id", "turn_id")
+_OF_A_THREAD = ("ui_messages", "conversation_id", "turn_id")
+_OF_A_TURN = ("message", *_OF_A_THREAD)
+# A turn is kept only for its own run, in which the route is always the same.
+_KEPT = Destination(identity=b"sse")
 
 
 class Sse(Target, tag="sse", frozen=True, kw_only=True):
@@ -74,11 +79,17 @@ class Sse(Target, tag="sse", frozen=True, kw_only=True):
                 body(messages)
             return [*self.charges(case)] * len(turns)
 
-        limit = self.max_per_hour
+        def recalled(case: Case, _: Outcome | None, recall: Recall) -> Outcome | None:
+            body = bodies(case, len(turns := turns_of(case.input)))
+            return replay(turns, lambda said: recall(_KEPT, jsontext.encode(body(said))))
+
+        limit, restarts = self.max_per_hour, self._has_threads()
         return Requirements(
             charges=charges,
             pins={"prompt_digest": digest_value(self.body)},
             reads=names,
+            rehearse=None if restarts else recalled,
+            restarts=restarts,
             destination=masked(self.url, "url"),
             throttle=Throttle(limit, lambda case: len(turns_of(case.input))) if limit else None,
         )
@@ -92,15 +103,23 @@ class Sse(Target, tag="sse", frozen=True, kw_only=True):
         sign_in = self._signer(endpoint, context)
         streamer = Streamer(endpoint, dialect, sign_in)
         bodies, charge = _bodies(self.body, context.workspace), self.charge()
+        keeps = not self._has_threads()
 
         def answer(trial: TrialContext) -> Awaitable[Outcome]:
             turns = turns_of(trial.case.input)
             body = bodies(trial.case, len(turns))
+            to = _KEPT if keeps and len(turns) > 1 else Destination()
             return play(
-                turns, lambda said: streamer.call(trial, jsontext.encode(body(said)), charge)
+                turns, lambda said: streamer.call(trial, jsontext.encode(body(said)), charge, to)
             )
 
         return answer
+
+    def _has_threads(self) -> bool:
+        """Whether the app may keep the conversation itself. It may have lost one that a crash cut
+        off, or have gone a turn further, so such a trial begins again."""
+        names = {*names_in(self.body)}
+        return self.body is not None and bool("messages" not in names or names & {*_OF_A_THREAD})
 
     async def preflight(self, context: Context) -> Sequence[Probe]:
         from truegate.providers.routes.preflight import probe_route

@@ -22,6 +22,7 @@ from truegate.engine.plan.group import PlannedRun, RunGroup
 from truegate.engine.plan.reruns import RerunEstimate
 from truegate.engine.plan.spool import TrialSpool
 from truegate.engine.spend import admission
+from truegate.engine.spend.reuse import KeptCalls, Reuser, sources
 from truegate.engine.spend.rounds import read_cap_context
 from truegate.engine.suite.cases import SuiteCases
 from truegate.engine.suite.hashing import Hashing
@@ -93,6 +94,13 @@ def add_run(
     """Check the source's cases against its suite, and add their run to the group."""
     suite, cases = source.suite, source.cases
     estimator = Estimator(suite, judging=source.judging, answering=source.answering)
+    days = suite.settings.reuse_days if suite.settings.reuse else None
+    if days and (store := group.store()):
+        reuser = Reuser(
+            days, None, group.id, source.round(round_use(group.options), True), source.generation
+        )
+        kept = KeptCalls(store, [*sources(store, reuser)], bound=group.distributed)
+        estimator.kept = group.resources.enter_context(kept)
     hashing = cases.hashing(estimator.read(source.asked(estimator)))
     priors, warnings = None, list[str]()
     try:
@@ -114,6 +122,7 @@ def add_run(
     if not spool.rows:
         raise _no_cases(cases)
     estimator.conclude(whole=source.is_whole)
+    estimator.kept = None
 
     paid = estimator.estimate.calls.total() > 0
     use, selection = source.round(round_use(group.options), paid), source.selection(spool)
@@ -142,6 +151,7 @@ def add_run(
         matrix=cell,
         joint_account=None if cell else group.id,
         cluster_by=suite.settings.cluster_by,
+        reuse_days=days,
     )
     plan = source.amended(plan, estimator)
     plan.provenance.warnings.extend(warnings)
@@ -204,11 +214,14 @@ def attempt_caps(
 ) -> Caps:
     settings = suite.settings
     left = None if options.max_calls is None else options.max_calls - spent
-    retries = settings.retries if settings.target.may_retry else 0
+    retries = (settings.retries or 0) if settings.target.may_retry else 0
+    # A reviewed context authorises an exact number of calls.
+    resends = settings.retries is None and not (use and use.context)
     in_flight = settings.concurrency * (admission.LOST_WORKERS if distributed else 1)
     return Caps(
         distributed=distributed,
-        bound=admission.bound(estimator.estimate, in_flight, retries, left, reruns),
+        bound=admission.bound(estimator.estimate, in_flight, retries, left, reruns, resends),
+        resends=resends,
         max_calls=options.max_calls,
         max_cost_usd=options.max_cost,
         round=use,

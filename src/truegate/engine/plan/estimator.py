@@ -1,22 +1,26 @@
 """One pass over the selected cases: check each against the target and graders, and add up calls."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import structs
 
-from truegate.core.errors import Refused
+from truegate.core.errors import CannotTell, Refused
 from truegate.core.interfaces import Charge, Grader, LocalGrader, Requirements
 from truegate.core.jsontext import Json
 from truegate.core.records import Case, Outcome, Row
+from truegate.core.replies import without_reasoning
 from truegate.core.settings import KeyPath
 from truegate.core.spelling import encode_spelt
 from truegate.engine.plan.saved import is_kept, kept_scores
 from truegate.engine.report.redaction import is_gradable
 from truegate.engine.spend.estimate import CallEstimate
+from truegate.engine.spend.reuse import KeptCalls, Rehearsal
 from truegate.engine.suite.graders import GraderSet, is_left_out
 from truegate.engine.suite.loading import LoadedSuite
+from truegate.graders.answer import graded_part
 from truegate.graders.mistakes import check_placeholders, check_settings, placeholders
 
 # Variables of a template that are not keys of the case's record.
@@ -36,6 +40,12 @@ def _with_check(needs: Requirements, written: dict[str, str]) -> Requirements:
     return structs.replace(needs, charges=charges) if written else needs
 
 
+def _graded(answer: Outcome, grader: Grader) -> Outcome | None:
+    with suppress(CannotTell):
+        return graded_part(without_reasoning(answer), grader.output)
+    return None
+
+
 class Estimator:
     """What a suite's parts need, and what the cases that were added will take."""
 
@@ -43,6 +53,7 @@ class Estimator:
         self.judging = judging
         self.answering = answering
         self.estimate = CallEstimate()
+        self.kept: KeptCalls | None = None
         # Cases' own graders that read a key or import code. They too are opened before any call.
         self.own_graders: dict[bytes, tuple[str, Sequence[Json]]] = {}
         self.graders: list[Planned] = []
@@ -89,6 +100,10 @@ class Estimator:
         redo: bool = False,
     ) -> list[Planned]:
         """Count what the case needs beyond its `answer` and `saved` row, and return its graders."""
+        if self.kept and times > 1:  # Each repeat has calls of its own.
+            for repeat in range(1, times):
+                self.add(place, structs.replace(case, repeat=repeat), 1, answer)
+            times = 1
         part = ""
         try:
             graders = self.grader_set.of(case.graders)
@@ -97,10 +112,15 @@ class Estimator:
                     "no grader decides this case, so it could not fail. Add `graders` to the suite "
                     "or the case, at least one without `report_only`."
                 )
-            if not (answered := saved and is_kept(saved, graders)):
-                part = "the target"
-                if charges := self.target.charges(case):
-                    self.estimate.add("answer", charges, part, times, redo)
+            if answered := saved and is_kept(saved, graders):
+                answer = saved.outcome
+            else:
+                part, kept = "the target", 0
+                charges = self.target.charges(case)
+                if self.kept and self.target.rehearse:
+                    answer, kept = self._rehearse(self.target, case, None, "", redo)
+                if charges:
+                    self.estimate.add("answer", charges, self.target, part, times, redo, kept)
                 if throttle := self.target.throttle:
                     self.estimate.requests += throttle.requests(case) * times
             done = kept_scores(saved) if saved and answered else ()
@@ -109,8 +129,17 @@ class Estimator:
             )
             for grader, needs in () if lost else graders:
                 part = f"the grader {grader.name!r}"
-                if grader.name not in done and (charges := needs.charges(case)):
-                    self.estimate.add("judge", charges, part, times, redo)
+                if grader.name in done:
+                    continue
+                charges, kept = needs.charges(case), 0
+                if self.kept and needs.rehearse and answer:
+                    _, kept = self._rehearse(
+                        needs, case, _graded(answer, grader), grader.name, redo
+                    )
+                elif self.kept and needs.rehearse and self.kept.has_others and not redo:
+                    self.estimate.unsure += len(charges)
+                if charges:
+                    self.estimate.add("judge", charges, needs, part, times, redo, kept)
         except ValueError as error:
             raise Refused(f"{place}: {f'for {part}, ' if part else ''}{error}") from None
         except Refused as refusal:
@@ -123,6 +152,16 @@ class Estimator:
         if self._unseen_tag in case.tags:
             self._unseen_tag = None
         return graders
+
+    def _rehearse(
+        self, needs: Requirements, case: Case, answer: Outcome | None, grader: str, redo: bool
+    ) -> tuple[Outcome | None, int]:
+        """A target's answer if all of it is kept, and how many of the part's calls are."""
+        assert self.kept is not None and needs.rehearse
+        rehearsal = Rehearsal(self.kept, case, grader, afresh=redo)
+        outcome = needs.rehearse(case, answer, rehearsal) if answer or not grader else None
+        self.estimate.add_reused(rehearsal.reused)
+        return outcome, len(rehearsal.found)
 
     def add_own_graders(self, place: str, graders: Sequence[Json]) -> None:
         """As adding a case that has them would."""

@@ -19,7 +19,7 @@ from truegate.core.interfaces import Grader, Requirements, Target
 from truegate.core.jsontext import Json, builtins, leaves
 from truegate.core.plan import ModelPin, Plan, Provenance
 from truegate.core.rules import FIRST_RULES, RULES
-from truegate.core.secrets import masked, without_keys
+from truegate.core.secrets import masked, may_be_masked, without_keys
 from truegate.core.settings import Settings
 from truegate.core.spelling import Spelt
 from truegate.engine.plan import generation
@@ -54,6 +54,22 @@ def changed_parts(plan: Plan, suite: LoadedSuite, estimator: Estimator) -> list[
         and all(is_same_part(*pair, plan) for pair in zip(plan.graders, graders, strict=True)),
     }
     return [name for name, unchanged in same.items() if not unchanged]
+
+
+def check_destinations(plan: Plan, estimator: Estimator, run: str) -> None:
+    """A model with no `base_url` is wherever the environment says."""
+    before = plan.provenance.destinations
+    for now in _destinations(estimator):
+        if not any(may_be_masked(then, now) for then in before):
+            raise Refused(
+                f"{run} began against {', '.join(before)}, and the environment now names {now}.",
+                "Set it back, or start a new run.",
+            )
+
+
+def _destinations(estimator: Estimator) -> list[str]:
+    parts = [estimator.target, *(planned.needs for planned in estimator.graders)]
+    return sorted({needs.destination for needs in parts if needs.destination})
 
 
 def is_same_part(then: dict[str, Json], now: dict[str, Json], plan: Plan) -> bool:
@@ -144,7 +160,6 @@ def changed_files(suite: LoadedSuite, pinned: Mapping[str, str]) -> dict[str, st
 
 def provenance(suite: LoadedSuite, estimator: Estimator, asserted: str | None) -> Provenance:
     models = _models(suite.settings.target, estimator)
-    parts = [estimator.target, *(planned.needs for planned in estimator.graders)]
     settings = masked(builtins(suite.settings))
     return Provenance(
         truegate=__version__,
@@ -156,7 +171,7 @@ def provenance(suite: LoadedSuite, estimator: Estimator, asserted: str | None) -
         commit=(commit := generation.commit(root := suite.workspace.code_root)),
         changes=generation.uncommitted(root) if commit else None,
         generation=asserted,
-        destinations=sorted({needs.destination for needs in parts if needs.destination}),
+        destinations=_destinations(estimator),
         warnings=[
             *alias_warnings(models),
             *_unused_variables(suite, estimator),

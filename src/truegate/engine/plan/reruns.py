@@ -18,7 +18,8 @@ class RerunEstimate:
 
     def _totals(self) -> tuple[int, int, int, int]:
         it = self._estimate
-        return it.calls["answer"], it.calls["judge"], it.requests, it.worst
+        calls = it.calls + it.kept  # A rerun reuses nothing.
+        return calls["answer"], calls["judge"], it.requests, it.worst + it.kept_worst
 
     def add(self, repeats: int, *, steady: bool) -> None:
         """After each case is added."""

@@ -20,6 +20,7 @@ from truegate.engine.report.finalize import UNANSWERED
 from truegate.engine.report.load import find_run, refuse_quarantined, stored_report
 from truegate.engine.report.redaction import restored
 from truegate.engine.spend import admission
+from truegate.engine.spend.reuse import KeptCalls
 from truegate.engine.suite.cases import SuiteCases
 from truegate.engine.suite.loading import LoadedSuite, Override, Source, load_suites
 from truegate.engine.suite.options import AttemptOptions, ResumeOptions
@@ -172,10 +173,14 @@ def next_attempt(
             estimator.add_own_graders(
                 f"case {trial.case.id!r}", whole(position, trial).case.graders
             )
-    for item in run.work(with_errors=options.retry_errors):
-        trial = whole(item.position, item.trial)
-        estimator.add(f"case {trial.case.id!r}", trial.case, 1, trial.answer, item.saved, item.redo)
-        redone += item.final
+    with KeptCalls.of(store, run, plan) as estimator.kept:
+        for item in run.work(with_errors=options.retry_errors):
+            trial = whole(item.position, item.trial)
+            place = f"case {trial.case.id!r}"
+            estimator.add(place, trial.case, 1, trial.answer, item.saved, item.redo)
+            redone += item.final
+    estimator.kept = None
+    pinning.check_destinations(plan, estimator, f"Run {run.id}")
     if attached := store.is_dispatched(run.id):
         _check_only_attaching(run.id, options)
     else:

@@ -151,6 +151,8 @@ def load_lane(
     ]
     if lane.critical:  # Every row must pass, so no rerun could change the verdict.
         flags.append(Override("gate.confirm", 0, "critical"))
+    if not any(it.key == "reuse" for it in flags):  # A release is live, unless a flag says not.
+        flags.append(Override("reuse", None, "--reuse"))
     read = read_suite(file.folder / lane.suite)
     suite, *others = read.suites([*own, *flags])
     if others:

@@ -12,7 +12,7 @@ from msgspec import structs
 from truegate.analysis.baseline import check_usable
 from truegate.analysis.baseline_file import LineNames
 from truegate.analysis.graders_in_common import deciding
-from truegate.analysis.verdict import PARTIAL
+from truegate.analysis.verdict import PARTIAL, REUSED
 from truegate.analysis.worse import REGRESSED
 from truegate.core.baseline import BASELINE_FORMAT, BaselineFile, BaselineHeader, BaselineLine
 from truegate.core.digests import digest_value
@@ -106,16 +106,20 @@ def baseline_of_runs(
         _check_whole(report)
         _check_same_code(reports[0], report)
     # A regrade and its parent hold the same answers. Of such runs, the one named last counts.
-    reports = list({_origin(report, store): report for report in reports}.values())
+    by_origin = {_origin(report, store): report for report in reports}
+    reports, answers = list(by_origin.values()), set[tuple[str, str, int]]()
     header = _header_of(reports)
     lines, unproven, seen = dict[str, BaselineLine](), set[str](), dict[str, str]()
-    for report in reports:
+    any_reused = any(REUSED in report.labels for report in reports)
+    for origin, report in by_origin.items():
         names, cleared, ids = LineNames(header), _unproven(report), dict[str, str]()
         for row in report.rows:
             hashed = seen.setdefault(name := names.id(row), names.hash(row))
             if row.case_id in cleared:
                 ids[row.case_id] = name
-            if row.status in ("pass", "fail") and row.error is None:
+            answer = row.reused_from or origin, name, row.repeat
+            if row.status in ("pass", "fail") and row.error is None and answer not in answers:
+                answers.update([answer] * any_reused)
                 line = lines.get(name) or BaselineLine(name, hashed, 0, 0)
                 lines[name] = _with_trial(line, row.status, _failed(row))
         unproven.update(ids.values())

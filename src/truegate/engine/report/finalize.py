@@ -9,6 +9,7 @@ from msgspec import structs
 from truegate.analysis.graders_in_common import left_out, status_without
 from truegate.analysis.regressions import Regressions
 from truegate.analysis.report_builder import RERUNS_CAPPED, ReportBuilder
+from truegate.analysis.verdict import REUSED
 from truegate.analysis.worse import awaits_reruns
 from truegate.core import jsontext
 from truegate.core.digests import ReportDigest
@@ -107,6 +108,9 @@ def _decided(
     if plan.redone_rows:
         redone = counted(plan.redone_rows, "indeterminate row")
         reasons.append(Reason("retried_errors", f"`resume --retry-errors` took up {redone} again."))
+    if spend.reused_calls:
+        taken = counted(spend.reused_calls, "model call")
+        reasons.append(Reason(REUSED, f"It reused {taken} of earlier runs, so it is not live."))
     if (began := plan.provenance.rules) != RULES:
         message = (
             f"The run began under version {began} of the rules, and the rows that were graded then "
@@ -116,6 +120,7 @@ def _decided(
     reasons += _overrun(plan, spend)
     reported = {part: sorted(names)[:_MOST_MODELS] for part, names in models.items()}
     provenance = structs.replace(plan.provenance, reported_models={"target": []} | reported)
+    earned = {"retried-errors": plan.redone_rows, REUSED: spend.reused_calls}
     head = Head(
         format=REPORT_FORMAT,
         rules=RULES,
@@ -124,7 +129,10 @@ def _decided(
         status="stopped" if stopped else "settled" if settled else "complete",
         verdict="blocked",
         reasons=reasons,
-        labels=plan.labels + ["retried-errors"] * bool(plan.redone_rows),
+        labels=[
+            *plan.labels,
+            *(it for it, holds in earned.items() if holds and it not in plan.labels),
+        ],
         plan=structs.replace(plan, provenance=provenance),
         summary=builder.summary(),
         spend=spend,

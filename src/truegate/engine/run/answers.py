@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from msgspec import structs
 
 from truegate.core.interfaces import Target
-from truegate.core.jsontext import as_text
 from truegate.core.records import Outcome
-from truegate.core.replies import is_finished, split_reasoning
+from truegate.core.replies import is_finished, without_reasoning
 from truegate.core.text import excerpt
 from truegate.core.trace import played_turns
 from truegate.engine.run.grading import Check
@@ -19,22 +18,10 @@ def read_answer(outcome: Outcome, target: Target, checks: Sequence[Check]) -> Ou
     is_plain = type(text) is str and "<" not in text and "[" not in text
     if is_plain and outcome.terminal_reason == "stop" and not outcome.details:
         return outcome  # Most answers, far sooner.
-    outcome = _without_reasoning(outcome)
+    outcome = without_reasoning(outcome)
     if outcome.error is not None or not (problem := _unfinished(outcome, target, checks)):
         return outcome
     return structs.replace(outcome, error=problem, error_kind="reply", cut=True)
-
-
-def _without_reasoning(outcome: Outcome) -> Outcome:
-    if not isinstance(outcome.output, str):
-        return outcome
-    if (parts := split_reasoning(outcome.output)).answer is outcome.output:
-        return outcome
-    details = dict(outcome.details)
-    for key, text in (("reasoning", parts.reasoning), ("narration", parts.asides)):
-        if text:
-            details[key] = f"{as_text(details[key])}\n{text}" if details.get(key) else text
-    return structs.replace(outcome, output=parts.answer, details=details)
 
 
 def _unfinished(outcome: Outcome, target: Target, checks: Sequence[Check]) -> str | None:

@@ -1,6 +1,7 @@
 """An attempt at a run, with every key read and every function imported before any call."""
 
 import sys
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AsyncExitStack
@@ -19,6 +20,8 @@ from truegate.engine.run.grading import Check
 from truegate.engine.run.loop import Guard, Loop
 from truegate.engine.run.seeding import seeded
 from truegate.engine.spend.meter import LedgerMeter
+from truegate.engine.spend.queues import ModelQueue
+from truegate.engine.spend.reuse import KeptCalls
 from truegate.engine.suite.graders import GraderSet
 from truegate.engine.suite.loading import LoadedSuite
 from truegate.store.run import Work
@@ -46,9 +49,11 @@ class RunAttempt:
         self.secrets = secrets
         self._concurrency = caps.concurrency
         self._target = settings.target
+        self._queues: dict[str, ModelQueue] = {}
+        shared_by_meters = self.cancel, secrets, self._queues
         self._meters = (
-            LedgerMeter("answer", caps, settings.target.timeout or caps.timeout, self.cancel),
-            LedgerMeter("judge", caps, caps.timeout, self.cancel),
+            LedgerMeter("answer", caps, settings.target.timeout or caps.timeout, *shared_by_meters),
+            LedgerMeter("judge", caps, caps.timeout, *shared_by_meters),
         )
         self.origins: set[str] = set()
         shared: dict[str, Any] = {"origins": self.origins}
@@ -76,6 +81,14 @@ class RunAttempt:
                 self._grader_set.of(graders)
             except ValueError as error:
                 raise Refused(f"{place}: {error}") from None
+
+    def use(self, kept: KeptCalls) -> None:
+        for meter in self._meters:
+            meter.kept = kept or None
+
+    def is_waiting(self) -> bool:
+        """Whether a rate limit has just held a call back."""
+        return any(it.waited_at > time.monotonic() - 1 for it in self._queues.values())
 
     def begin_reruns(self) -> None:
         for meter in self._meters:

@@ -30,6 +30,7 @@ from truegate.engine.run.loop import Guard
 from truegate.engine.run.quarantine import impound
 from truegate.engine.run.reruns import waves
 from truegate.engine.spend import admission
+from truegate.engine.spend.reuse import KeptCalls
 from truegate.store.database import FAILURES, describe_failure
 from truegate.store.ledger import Amounts, run_account
 from truegate.store.run import StoredRun, Work
@@ -60,6 +61,9 @@ class Backend(Protocol):
 
     async def check_source(self) -> None:
         """The last check before a report. Raises Drift."""
+
+    def is_waiting(self) -> bool:
+        """Whether a rate limit is holding its calls back."""
 
 
 Backends = Callable[[RunGroup, AsyncExitStack], list[Backend]]
@@ -137,7 +141,9 @@ class LocalBackend:
         writer = Writer(store, run, admission.accounts_of(run.id, run.plan), self.cancel.request)
         if own := store.account(run_account(run.id)):
             writer.used = own.used
-        with self._watched(store, run):  # It holds the store for as long as the writer does.
+        kept = await asyncio.to_thread(KeptCalls.of, store, run, run.plan)
+        self._attempt.use(kept)
+        with self._watched(store, run), kept:  # It holds the store for as long as the writer does.
             try:
                 yield writer
             finally:
@@ -151,6 +157,9 @@ class LocalBackend:
             return
         with store.database.exposed() as file, closing(Watchdog(run.id, _note(store, run), file)):
             yield
+
+    def is_waiting(self) -> bool:
+        return self._attempt.is_waiting()
 
     async def check_source(self) -> None:
         for guard in self._guards:

@@ -5,7 +5,6 @@ from collections import Counter
 from contextlib import AsyncExitStack
 
 from truegate.core import jsontext
-from truegate.core.cancelling import CancelToken
 from truegate.core.clock import timestamp
 from truegate.core.errors import ConsentRequired, Drift, Refused, Stop, StoreLost
 from truegate.core.report import Reason, Report
@@ -29,19 +28,22 @@ class Watch:
     def __init__(self) -> None:
         self.started = asyncio.Event()
         self.statuses: Counter[str] = Counter()
-        self._tokens: list[CancelToken] = []
+        self._backends: list[Backend] = []
         self._stop: Stop | None = None
 
-    def start(self, tokens: list[CancelToken]) -> None:
-        self._tokens = tokens
+    def is_waiting(self) -> bool:
+        return any(backend.is_waiting() for backend in self._backends)
+
+    def start(self, backends: list[Backend]) -> None:
+        self._backends = backends
         if self._stop:
             self.stop(self._stop)
         self.started.set()
 
     def stop(self, stop: Stop, grace: float | None = None) -> None:
         self._stop = self._stop or stop
-        for cancel in self._tokens:
-            cancel.request(stop, grace)
+        for backend in self._backends:
+            backend.cancel.request(stop, grace)
 
 
 def require_consent(group: RunGroup) -> None:
@@ -71,7 +73,7 @@ async def execute(
         backends = backends_for(group, stack)
         store = store or Store(group.database)
         runs = _admit(group, store, backends)
-        watch.start([backend.cancel for backend in backends])
+        watch.start(backends)
         rerunning = []
         for planned, backend, run in zip(group.runs, backends, runs, strict=True):
             ending = await backend.carry_out(store, run, watch.statuses)

@@ -4,14 +4,12 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from msgspec import structs
-
 from truegate.core.errors import CannotTell, Stop
 from truegate.core.interfaces import Context, Grade, Grader, LocalGrader, TrialContext
 from truegate.core.records import Case, Outcome, RowStatus, Score
 from truegate.engine.plan.saved import has_failed
 from truegate.engine.suite.graders import is_left_out
-from truegate.graders.answer import part_of_answer
+from truegate.graders.answer import graded_part
 from truegate.usercode.calling import describe_exception
 
 
@@ -65,9 +63,7 @@ class Check(NamedTuple):
         return None
 
     def _graded_part(self, outcome: Outcome) -> Outcome:
-        if not (path := self.grader.output):
-            return outcome
-        return structs.replace(outcome, output=part_of_answer(outcome.output, path))
+        return graded_part(outcome, path) if (path := self.grader.output) else outcome
 
 
 def row_status(checks: Sequence[Check], scores: Mapping[str, Score]) -> RowStatus:

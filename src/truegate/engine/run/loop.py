@@ -72,7 +72,9 @@ class Loop:
             assert self.answer
             for guard in self.guards:
                 await guard("before_answer")
-            outcome = await self.answer(TrialContext(case, self.answer_meter, item.redo))
+            asked = TrialContext(case, self.answer_meter, item.redo, item.position)
+            outcome = await self.answer(asked)
+            item.call = call[1] if (call := asked.answered) and call[0] is outcome else None
         outcome = read_answer(outcome, self.target, checks)
         if whole and outcome.error is None:
             # Local graders go first, so that a failure which they see is saved with the answer.
@@ -100,10 +102,11 @@ class Loop:
         for guard in self.guards:
             await self._secure(item, outcome, checks, scores)
             await guard("after_answer")
-        trial = TrialContext(item.trial.case, self.judge_meter, item.redo)
+        case, meter = item.trial.case, self.judge_meter
         for check in [it for it in checks if it.grade and it.grader.name not in scores]:
             await self._secure(item, outcome, checks, scores)
-            scores[check.grader.name] = await check.score(trial, outcome)
+            trial = TrialContext(case, meter, item.redo, item.position, check.grader.name)
+            scores[trial.grader] = await check.score(trial, outcome)
 
     async def _secure(
         self, item: Work, outcome: Outcome, checks: list[Check], scores: dict[str, Score]
@@ -134,4 +137,5 @@ class Loop:
         if forbidden:
             row = structs.replace(row, forbidden=True)
         payload = encode_row(row, self.secrets)
-        return self.writer.save(Saved(item.position, status is not None, row.status, payload))
+        final = status is not None
+        return self.writer.save(Saved(item.position, final, row.status, payload, item.call))

@@ -20,6 +20,7 @@ from truegate.engine.plan.saved import failed
 from truegate.engine.run.attempt import RunAttempt
 from truegate.engine.run.worker_spec import check_code, find_suite, read_spec
 from truegate.engine.spend import admission
+from truegate.engine.spend.reuse import KeptCalls
 from truegate.engine.suite.resume_info import resume_info_of
 from truegate.store.database import FAILURES, describe_failure, is_passing, retry_on_outage
 from truegate.store.dispatch import Claim, Dispatch, Flag
@@ -58,6 +59,7 @@ class ShardRunner:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         self._suite, self._estimator = find_suite(self._brief, run.plan, home, scratch)
         self._check_imports()
+        self._kept = stack.enter_context(KeptCalls.of(store, run, run.plan))
         subject = resume_info_of(run).subject
         self.attempt = RunAttempt(
             self._suite, self._estimator, run.plan, subject, Secrets(os.environ), stack
@@ -97,6 +99,11 @@ class ShardRunner:
             cancel.request(Stop("worker_failed", message))
         writer = ShardWriter(self._store, self._run, self._accounts, cancel.request, claim)
         try:
+            if claim.epoch > 1:
+                self._kept.own = await asyncio.to_thread(
+                    retry_on_outage, self._run.calls.unfinished
+                )
+            self.attempt.use(self._kept)
             if claim.epoch > 1 and self._estimator.runs_user_code:
                 await self._try_suspects(writer, span)
             while left and not cancel.stop:

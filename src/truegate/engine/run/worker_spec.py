@@ -133,6 +133,7 @@ def check_code(brief: WorkerSpec, plan: Plan, suite: LoadedSuite, estimator: Est
         raise Refused(f"{folder} lacks some of the code that the plan pinned.")
     if changed := pinning.changed_parts(plan, suite, estimator):
         raise Refused(f"{folder} does not hold the code of {' and '.join(changed)}.")
+    pinning.check_destinations(plan, estimator, "the run")
 
 
 def _digest(path: Path) -> str:

@@ -20,6 +20,11 @@ from truegate.store.ledger import COST, Account, Amounts, Denial, round_account,
 # The crash allowance of a distributed run is for the calls in flight on so many workers.
 LOST_WORKERS = 8
 
+# The counter of the calls that were sent again because a model's API turned them away.
+RESENDS = "resends"
+# Finding a limit that is not stated takes some tries, however small the run.
+_SPARE_RESENDS = 40
+
 _NAMES = {
     "calls": "cap on calls",
     "consented": "consent",
@@ -39,12 +44,18 @@ def bound(
     retries: int,
     calls_left: int | None,
     reruns: RerunPlan | None = None,
+    resending: bool = False,
 ) -> Bound:
-    """Every first attempt, rerun and retry, and the calls that a crash could cut off and repeat."""
+    """Every first attempt, rerun and retry, and the calls that a crash could cut off and repeat.
+
+    A resend follows a call that cost nothing, so it adds no dollars.
+    """
     first, again = estimate.calls.total(), reruns or RerunPlan(allowance=0)
     rerun_calls = again.allowance * (again.answer_calls + again.judge_calls)
     crash_allowance = min(concurrency * estimate.at_stake, first)
-    calls = (first + rerun_calls) * (1 + retries) + crash_allowance
+    resends = estimate.to_models + _SPARE_RESENDS if resending and estimate.calls_models else 0
+    resends *= bool(first + rerun_calls)
+    calls = (first + rerun_calls) * (1 + retries) + crash_allowance + resends
     planned = estimate.worst + again.allowance * (again.worst or 0)
     worst = planned * (1 + retries) + estimate.largest * crash_allowance
     return Bound(
@@ -52,6 +63,7 @@ def bound(
         answer_calls=estimate.calls["answer"],
         judge_calls=estimate.calls["judge"],
         retries=(first + rerun_calls) * retries,
+        resends=resends,
         crash_allowance=crash_allowance,
         calls=calls if calls_left is None else min(calls, max(calls_left, 0)),
         cost_usd=None if estimate.unbounded or again.worst is None else dollars(worst),
@@ -73,6 +85,11 @@ def draw(role: Role, allocation: Allocation | None, *, retry: bool) -> dict[str,
     elif allocation != "infra-retry":
         counters.append(f"planned_{role}_calls")
     return dict.fromkeys(counters, 1)
+
+
+def resending(retry: Amounts) -> Amounts:
+    """The draw of a resend, which the consent bounds apart, so that nothing else can use it."""
+    return {RESENDS if counter == "consented" else counter: 1 for counter in retry}
 
 
 class Applicant(NamedTuple):
@@ -113,14 +130,18 @@ def admit(accounts: dict[str, Account], legs: Sequence[Applicant]) -> None:
     unbounded = {part for attempt in legs for part in attempt.estimate.unbounded}
     if not unbounded:
         # The whole may still fit, since most calls cost far less than their worst case.
-        wanted[COST] = max(attempt.estimate.largest for attempt in legs)
+        needed = (it.estimate for it in legs if it.estimate.calls.total() > it.estimate.unsure)
+        wanted[COST] = max((estimate.largest for estimate in needed), default=0)
     for name, limits in accounts_of(*legs[0][:2]).items():
         denial = ledger.check(accounts[name], wanted, limits)
         if denial and not denial.wait:
             raise _refusal(denial, accounts[name], unbounded)
     for run_id, plan, _ in legs:
         own = accounts[run_account(run_id)]
-        own.limits["consented"] = own["consented"] + plan.caps.bound.calls
+        most = plan.caps.bound
+        billed = most.answer_calls + most.judge_calls + most.rerun_calls + most.retries
+        own.limits["consented"] = own["consented"] + min(billed + most.crash_allowance, most.calls)
+        own.limits[RESENDS] = own[RESENDS] + most.resends
 
 
 def _open_accounts(accounts: dict[str, Account], attempt: Applicant) -> Counter[str]:
@@ -136,8 +157,9 @@ def _open_accounts(accounts: dict[str, Account], attempt: Applicant) -> Counter[
         capped.limits[COST] = picodollars(caps.max_cost_usd)
     if caps.round and caps.round.id:
         _join_round(accounts, caps, resumed)
-    wanted = _projection(estimate, caps.round.allocation if caps.round else None)
+    wanted = _projection(estimate, allocation := caps.round.allocation if caps.round else None)
     _write_off([accounts[name] for name in accounts_of(run_id, plan)], run_id, wanted)
+    wanted.subtract(dict.fromkeys(draw("judge", allocation, retry=False), estimate.unsure))
     return wanted
 
 
@@ -206,7 +228,8 @@ def _refusal(denial: Denial, account: Account, unbounded: set[str]) -> Refused:
             f"A cap on dollars needs the worst case of every call, and that of "
             f"{' and '.join(sorted(unbounded))} is unknown. Give a model `max_tokens` and "
             "`price: {input: ..., output: ...}` in USD a million tokens, or anything paid a "
-            "`max_call_cost` in USD."
+            "`max_call_cost` in USD. Only that can bound a request with the provider's own tools, "
+            "a file or image by reference, a dearer tier, or reasoning that has no limit."
         )
     need = counted(denial.wanted, "call")
     if denial.counter == COST:
@@ -238,6 +261,7 @@ def spend_of(used: Mapping[str, int]) -> Spend:
         answer_calls=count["answer_calls"],
         judge_calls=count["judge_calls"],
         retries=count["retries"],
+        reused_calls=count["reused_calls"],
         input_tokens=count["input_tokens"],
         output_tokens=count["output_tokens"],
         cost_usd=None if unknown else dollars(count["reported"] + count["estimated"]),

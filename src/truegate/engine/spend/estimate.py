@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from truegate.core.interfaces import Charge
+from truegate.core.interfaces import Charge, Requirements
+from truegate.core.money import picodollars
 from truegate.core.plan import Role
+from truegate.core.records import Outcome
 
 
 class CallEstimate:
@@ -15,21 +17,53 @@ class CallEstimate:
         self.requests = 0  # To a route with a throttle, paid or not.
         self.calls: Counter[Role] = Counter()
         self.redone: Counter[Role] = Counter()
+        # Of the calls, those that may yet be reused: they judge an answer that is not known.
+        self.unsure = 0
+        self.to_models = 0
+        self.calls_models = False  # Even if only a rerun would.
         self.worst = 0
         self.largest = 0
-        # The most calls that go into one saved answer or score, and so that one crash can lose.
+        # The most calls of one trial that a crash can lose.
         self.at_stake = 0
         self.unbounded: set[str] = set()
+        # The paid calls that are not needed, since their replies are kept.
+        self.kept: Counter[Role] = Counter()
+        self.kept_worst = 0
+        # The calls that other runs' replies stand in for, paid or not, and what those cost.
+        self.reused = 0
+        self.reused_cost: int | None = 0
 
-    def add(self, role: Role, charges: Sequence[Charge], by: str, times: int, redo: bool) -> None:
-        self.calls[role] += len(charges) * times
-        if len(charges) > self.at_stake:
-            self.at_stake = len(charges)
+    def add(
+        self,
+        role: Role,
+        charges: Sequence[Charge],
+        needs: Requirements,
+        by: str,
+        times: int,
+        redo: bool,
+        kept: int = 0,
+    ) -> None:
+        """The first so many of the charges are `kept`."""
+        count = max(len(charges) - kept, 0) * times
+        self.calls[role] += count
+        if needs.calls_a_model:
+            self.to_models, self.calls_models = self.to_models + count, True
+        self.at_stake = max(self.at_stake, len(charges) if needs.restarts else 1)
         if redo:
-            self.redone[role] += len(charges) * times
-        for charge in charges:
+            self.redone[role] += count
+        for at, charge in enumerate(charges):
             if charge.worst is None:
                 self.unbounded.add(by)
+            elif at < kept:
+                self.kept_worst += charge.worst
             else:
                 self.worst += charge.worst * times
                 self.largest = max(self.largest, charge.worst)
+        if kept:
+            self.kept[role] += min(kept, len(charges))
+
+    def add_reused(self, replies: Sequence[Outcome]) -> None:
+        self.reused += len(replies)
+        for reply in replies:
+            known = reply.cost_usd is not None and self.reused_cost is not None
+            self.reused_cost = self.reused_cost + picodollars(reply.cost_usd) if known else None  # type: ignore[operator,arg-type]

@@ -1,111 +1,222 @@
-"""The meter: every attempt is paced, reserved in the ledger, sent, and settled."""
+"""The meter: a call is reused, or else paced, reserved in the ledger, sent, settled and kept."""
 
 import asyncio
 import random
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from msgspec import structs
 
+from truegate.core import jsontext
+from truegate.core.bills import Cost, totals
 from truegate.core.cancelling import CancelToken
 from truegate.core.errors import CallError, Stop
-from truegate.core.interfaces import Attempt, Charge, ModelRequest
+from truegate.core.interfaces import Attempt, Charge, Listener, ModelRequest, TrialContext
 from truegate.core.money import dollars, picodollars
 from truegate.core.plan import Caps, Role
 from truegate.core.records import Outcome
-from truegate.core.text import excerpt
+from truegate.core.replies import is_finished
+from truegate.core.secrets import Secrets
 from truegate.engine.spend import admission
 from truegate.engine.spend.deadlines import Deadlines
-from truegate.store.ledger import COST, Denial
+from truegate.engine.spend.outages import MAX_RETRY_AFTER, Outages, Resends
+from truegate.engine.spend.queues import ModelQueue, Turn
+from truegate.engine.spend.reuse import OWN, KeptCalls, call_key, next_key
+from truegate.store.calls import KeptCall
+from truegate.store.database import FAILURES, describe_failure
+from truegate.store.ledger import COST, Amounts, Denial
 from truegate.store.writer import Writer
 from truegate.usercode.calling import describe_exception
 
-MAX_RETRY_AFTER = 60.0
-OUTAGE_AFTER = 10
 _FIRST_BACKOFF = 0.5
 _LONGEST_BACKOFF = 30.0
 _LEDGER_POLL = 0.05
+_FAR_MORE = 100
 
 # Its own, because the user's code may seed the shared one.
 _jitter = random.Random()
 
+Send = Callable[[Listener | None], Awaitable[Outcome]]
+Tried = tuple[Outcome, CallError | None]
+
 
 class LedgerMeter:
-    """One for an attempt's answers, and one for its judges."""
+    """One for an attempt's answers, and one for its judges. The two share their `queues`."""
 
     writer: Writer
+    # None if there is nothing to find.
+    kept: KeptCalls | None = None
 
-    def __init__(self, role: Role, caps: Caps, timeout: float, cancel: CancelToken) -> None:
+    def __init__(
+        self,
+        role: Role,
+        caps: Caps,
+        timeout: float,
+        cancel: CancelToken,
+        secrets: Secrets,
+        queues: dict[str, ModelQueue],
+    ) -> None:
         allocation = caps.round.allocation if caps.round else None
         self._first = admission.draw(role, allocation, retry=False)
         self._again = admission.draw(role, allocation, retry=True)
         self._role = role
-        self._retries = caps.retries
+        self._caps = caps
         self.timeout = timeout
         self._deadlines = Deadlines(timeout)
         self._cancel = cancel
+        self._secrets = secrets
+        self._queues = queues
         self._interval = 60 / caps.requests_per_minute if caps.requests_per_minute else 0
-        self._pacing = asyncio.Lock()
+        self._spacing = asyncio.Lock()
+        self._cap = None if caps.max_cost_usd is None else picodollars(caps.max_cost_usd)
         self._calls = 0
-        self._failures = Streaks()
+        self._outages = Outages(role, cancel)
 
     def count_as_admitted(self) -> None:
         """From here on, a call adds to what the run was admitted for, so that a resume does not
         take it for one that a crash lost."""
         self._first = self._first | {admission.admitted(self._role): 1}
 
-    def send(self, request: ModelRequest, redo: bool) -> Awaitable[Outcome]:
-        return self.run(partial(request.route.send, request.body), request.charge, redo)
+    def run(self, attempt: Attempt, charge: Charge | None, redo: bool) -> Awaitable[Outcome]:
+        return self._call(lambda listener: attempt(), charge, redo)
 
-    async def run(self, send: Attempt, charge: Charge | None, redo: bool) -> Outcome:
-        number = self._calls = self._calls + 1
-        if denial := await self._reserve(charge, retry=redo):
-            raise Stop("cap", admission.explain_stop(denial))
-        outcome, fault = await self._attempt(send, charge)
-        for attempt in range(self._retries):
-            if not fault or not fault.retryable or (fault.retry_after or 0) > MAX_RETRY_AFTER:
-                break
-            backoff = min(_FIRST_BACKOFF * 2**attempt, _LONGEST_BACKOFF) * _jitter.uniform(0.5, 1)
-            await self._cancel.sleep(max(backoff, fault.retry_after or 0))
-            if denial := await self._reserve(charge, retry=True):
-                if denial.counter != "retries":
-                    raise Stop("cap", admission.explain_stop(denial))
-                error = f"{outcome.error} (not retried: the round's reserve is spent)"
-                outcome = structs.replace(outcome, error=error)
-                break
-            outcome, fault = await self._attempt(send, charge)
-        if outcome.error is not None and (charge or outcome.error_kind == "transport"):
-            self._note_failure(number, outcome.error, fault)
+    async def send(self, request: ModelRequest, trial: TrialContext) -> Outcome:
+        to, key = request.destination, b""
+        if to.identity and request.is_answer:
+            key = call_key(to.identity, request.body, trial.case, trial.grader)
+        elif to.identity:
+            drawn = trial.drawn = trial.drawn or {}
+            key = next_key(to.identity, request.body, trial.case, trial.grader, drawn)
+        if self.kept and key and (outcome := self._recall(self.kept, key, request, trial)):
+            return outcome
+        queue = None
+        if to.pace and not (queue := self._queues.get(to.pace)):
+            queue = self._queues[to.pace] = ModelQueue(self._cancel)
+        send, charge = partial(request.route.send, request.body), request.charge
+        outcome = await self._call(send, charge, trial.redo, queue, to.pace or "", to.model)
+        if (
+            key
+            and outcome.error is None
+            and is_finished(outcome.terminal_reason, to.finished_reasons)
+        ):
+            self._keep(outcome, key if to.model else key + OWN, request, trial)
         return outcome
 
-    async def _reserve(self, charge: Charge | None, *, retry: bool) -> Denial | None:
-        if self._interval and (charge or self._role == "answer"):
-            await self._pace()
-        if charge is None:
-            await self.writer.flush()
-            return None
-        draw = self._again if retry else self._first
-        if charge.worst is not None:
-            draw = {**draw, COST: charge.worst}
-        self._cancel.check()
-        while (denial := await self.writer.reserve(draw)) and denial.wait:
-            await self._cancel.sleep(_LEDGER_POLL * _jitter.uniform(0.5, 1.5))
-        return denial
+    def _recall(
+        self, kept: KeptCalls, key: bytes, request: ModelRequest, trial: TrialContext
+    ) -> Outcome | None:
+        if outcome := kept.resumed(key):
+            return outcome
+        afresh = trial.redo or trial.position < 0 or not request.destination.model
+        try:
+            outcome = None if afresh else kept.reused(key)
+        except FAILURES as error:
+            raise Stop("store_lost", describe_failure(error)) from None
+        if outcome:
+            self.writer.settle(0, {"reused_calls": 1})
+            self._keep(outcome, key + OWN, request, trial)
+        return outcome
 
-    async def _pace(self) -> None:
-        async with self._pacing:
-            self._cancel.check()
-            if (wait := await self.writer.take_turn(self._role, self._interval)) > 0:
-                await self._cancel.sleep(wait)
+    def _keep(
+        self, outcome: Outcome, key: bytes, request: ModelRequest, trial: TrialContext
+    ) -> None:
+        """Nothing is awaited since it was settled, so both go in one commit."""
+        if not (outcome.output or outcome.tool_calls):
+            return
+        if request.is_answer:
+            trial.answered = outcome, key
+        elif not self._secrets.occur_in(payload := jsontext.encode(outcome)):
+            self.writer.keep(KeptCall(trial.position, key, self._role, payload))
+
+    async def _call(
+        self,
+        send: Send,
+        charge: Charge | None,
+        redo: bool,
+        queue: ModelQueue | None = None,
+        name: str = "",
+        is_model: bool = False,
+    ) -> Outcome:
+        number = self._calls = self._calls + 1
+        attempt = partial(self._attempt, send, charge, queue, name)
+        draw = self._again if redo else self._first
+        tried = None
+        if queue and self._cap and (alone := queue.first_call) and self._is_near_the_cap(charge):
+            async with alone:
+                tried = await attempt(draw) if queue.first_call else None
+                queue.first_call = None
+        tried = tried or await attempt(draw)
+        if isinstance(tried, Denial):
+            raise Stop("cap", admission.explain_stop(tried))
+        outcome, fault = tried
+        if fault:
+            resends = Resends(queue.pacer) if queue and is_model and self._caps.resends else None
+            outcome, fault = await self._try_again(attempt, outcome, fault, resends)
+        if outcome.error is not None and (charge or outcome.error_kind == "transport"):
+            self._outages.note(number, outcome.error, fault)
+        return outcome
+
+    def _is_near_the_cap(self, charge: Charge | None) -> bool:
+        """Whether calls in flight could pass it, if they cost far more than their worst case."""
+        at_once = (charge.worst or 0) * self._caps.concurrency if charge else 0
+        return _FAR_MORE * at_once > (self._cap or 0)
+
+    async def _try_again(
+        self,
+        attempt: Callable[[Amounts], Awaitable[Tried | Denial]],
+        outcome: Outcome,
+        fault: CallError | None,
+        resends: Resends | None,
+    ) -> Tried:
+        """As often as `retries` says; or by default, while a model's API turns it away unbilled."""
+        draw, tries = admission.resending(self._again) if resends else self._again, 0
+        while fault and fault.retryable and (fault.retry_after or 0) <= MAX_RETRY_AFTER:
+            if not (resends.allow(fault) if resends else tries < self._caps.retries):
+                break
+            # After a 429, the queue knows better how long to wait.
+            if not (resends and fault.rejection in ("rate_limit", "request")):
+                backoff = min(_FIRST_BACKOFF * 2**tries, _LONGEST_BACKOFF) * _jitter.uniform(0.5, 1)
+                await self._cancel.sleep(max(backoff, fault.retry_after or 0))
+            tries += 1
+            if not isinstance(tried := await attempt(draw), Denial):
+                outcome, fault = tried
+            elif tried.counter == "retries":
+                error = f"{outcome.error} (not retried: the round's reserve is spent)"
+                return structs.replace(outcome, error=error), fault
+            elif tried.counter == admission.RESENDS:
+                raise Resends.spent(fault)
+            else:
+                raise Stop("cap", admission.explain_stop(tried))
+        if fault and fault.rejection:
+            self._outages.check_rejection(fault, resending=bool(resends))
+        return outcome, fault
 
     async def _attempt(
-        self, send: Attempt, charge: Charge | None
-    ) -> tuple[Outcome, CallError | None]:
-        fault = None
-        started = time.perf_counter()
+        self, send: Send, charge: Charge | None, queue: ModelQueue | None, name: str, draw: Amounts
+    ) -> Tried | Denial:
+        if self._interval and (charge or self._role == "answer"):
+            await self._space_out()
+        turn, held = None, charge.worst if charge else None
+        if queue:
+            if queue.pacer.is_limited:
+                shared = self._caps.distributed
+                await queue.wait(partial(self.writer.take_turn, name) if shared else None)
+            turn, held = Turn(queue.pacer), held if held is None else max(held, queue.dearest)
+        if charge is None:
+            await self.writer.flush()
+        else:
+            draw = draw if held is None else {**draw, COST: held}
+            self._cancel.check()
+            while (denial := await self.writer.reserve(draw)) and denial.wait:
+                await self._cancel.sleep(_LEDGER_POLL * _jitter.uniform(0.5, 1.5))
+            if denial:
+                return denial
+        fault, started = None, time.perf_counter()
+        if turn:
+            turn.sent = time.monotonic()
         try:
-            outcome = await self._deadlines.within(send())
+            outcome = await self._deadlines.within(send(turn))
         except CallError as raised:
             fault = raised.with_traceback(None)  # Its frames hold the answer, and this one.
             fault.__context__ = None
@@ -118,53 +229,43 @@ class LedgerMeter:
         latency = round((time.perf_counter() - started) * 1000, 3)
         if fault:
             outcome = Outcome(error=str(fault), error_kind=fault.kind)
+        if turn:
+            turn.end(outcome.usage, fault)
+        cost = self._settle(outcome, charge, held or 0, fault)
+        if cost and queue and held is not None and cost.amount > held:
+            queue.dearest = cost.amount
         outcome = structs.replace(
             outcome,
+            usage=totals(outcome.usage),
             latency_ms=outcome.latency_ms or latency,
-            cost_usd=self._settle(outcome, charge),
+            cost_usd=dollars(cost.amount) if cost and cost.whole else None,
         )
         return outcome, fault
 
-    def _settle(self, outcome: Outcome, charge: Charge | None) -> float | None:
+    async def _space_out(self) -> None:
+        async with self._spacing:
+            self._cancel.check()
+            if (wait := await self.writer.take_turn(self._role, self._interval)) > 0:
+                await self._cancel.sleep(wait)
+
+    def _settle(
+        self, outcome: Outcome, charge: Charge | None, held: int, fault: CallError | None
+    ) -> Cost | None:
         """Post what the call used, and return its cost. An unknown one stays at its worst case."""
-        found, cost = {}, None
+        found, cost, source = {}, None, None
         if usage := outcome.usage:
             found = {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens}
         if outcome.cost_usd is not None:
-            cost = found["reported"] = picodollars(outcome.cost_usd)
-        elif usage and (usage.input_tokens or usage.output_tokens) and charge and charge.price:
-            cost = found["estimated"] = charge.price(usage)
-        held = (charge and charge.worst) or 0
-        if charge and cost is not None:
-            found |= {COST: cost - held, "priced_calls": 1}
+            cost, source = Cost(picodollars(outcome.cost_usd)), "reported"
+        elif usage and charge and charge.price and (usage.input_tokens or usage.output_tokens):
+            cost, source = charge.price(usage, outcome.model), "estimated"
+        elif fault and fault.rejection and charge:
+            cost = Cost(0)
+        if cost and cost.whole:
+            found |= {source: cost.amount} if source else {}
+            found |= {COST: cost.amount - held, "priced_calls": 1} if charge else {}
+        elif cost and cost.amount > held:
+            found[COST] = cost.amount - held
         if found or held:
             self.writer.settle(held, found)
-        return None if cost is None else dollars(cost)
-
-    def _note_failure(self, number: int, error: str, fault: CallError | None) -> None:
-        calls = "target" if self._role == "answer" else "judge"
-        if fault and (wait := fault.retry_after or 0) > MAX_RETRY_AFTER:
-            message = (
-                f"The {calls} asks to wait {wait:,.0f} s, over the {MAX_RETRY_AFTER:g} s allowed"
-            )
-        elif self._failures.add(number) >= OUTAGE_AFTER:
-            message = f"{OUTAGE_AFTER} calls in a row to the {calls} failed"
-        else:
-            return
-        self._cancel.request(Stop("outage", f"{message}: {excerpt(error, 300)}"))
-
-
-class Streaks:
-    """Runs of consecutive numbers. Calls are numbered as they start: errors come back sooner than
-    answers, so in finishing order a few errors would look like an outage."""
-
-    def __init__(self) -> None:
-        self._length_at_end: dict[int, int] = {}
-
-    def add(self, number: int) -> int:
-        """The length of the run that `number` is now in."""
-        before = self._length_at_end.pop(number - 1, 0)
-        after = self._length_at_end.pop(number + 1, 0)
-        length = before + 1 + after
-        self._length_at_end[number - before] = self._length_at_end[number + after] = length
-        return length
+        return cost

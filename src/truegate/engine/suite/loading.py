@@ -24,6 +24,7 @@ from truegate.datasets.dataset import Dataset
 from truegate.datasets.selection import Sample
 from truegate.graders import AnyGrader
 from truegate.graders.text_checks import with_spellings
+from truegate.providers.directory import Provider, provider_named
 from truegate.targets import AnyTarget
 from truegate.targets.python import Python
 
@@ -48,7 +49,9 @@ class SuiteSettings(Settings, frozen=True, kw_only=True):
     repeats: Annotated[int, Meta(ge=1, le=1000)] = 1
     cluster_by: Name | None = None
     concurrency: Annotated[int, Meta(ge=1, le=10_000)] = 8
-    retries: Annotated[int, Meta(ge=0, le=20)] = 0
+    retries: Annotated[int, Meta(ge=0, le=20)] | None = None
+    reuse: bool = False
+    reuse_days: Annotated[float, Meta(gt=0, le=3650)] = 7
     timeout: Seconds = 120
     requests_per_minute: Annotated[float, Meta(ge=0.001, le=1e9)] | None = None
     require: tuple[Literal["server_generation", "round"], ...] = ()
@@ -82,6 +85,8 @@ class Suite:
     cluster_by: str | None = None
     concurrency: int | None = None
     retries: int | None = None
+    reuse: bool | None = None
+    reuse_days: float | None = None
     timeout: float | None = None
     requests_per_minute: float | None = None
     require: Sequence[str] | None = None
@@ -208,6 +213,9 @@ def expand_grader(grader: Json) -> Json:
 def _expand_short_forms(data: dict[str, Json]) -> None:
     if isinstance(data.get("dataset"), str):
         data["dataset"] = {"path": data["dataset"]}
+    if isinstance(target := data.get("target"), dict) and target.get("provider"):
+        named = provider_named(str(target["provider"])) or Provider()
+        data["target"] = {"type": named.type, **target}
     if isinstance(data.get("graders"), list):
         data["graders"] = [expand_grader(grader) for grader in data["graders"]]
     if type(data.get("sample")) is int:

@@ -64,6 +64,8 @@ class ResumeOptions(AttemptOptions, frozen=True, kw_only=True):
                 "sample",
                 "repeats",
                 "cluster_by",
+                "reuse",
+                "reuse_days",
             ):
                 raise Refused(f"--set {key}: this was fixed when the run began. Start a new run.")
 
@@ -75,9 +77,11 @@ class VerdictOptions(AttemptOptions, frozen=True, kw_only=True):
     fallback_baseline: Name | None = None
     no_baseline: bool = False
     no_judge: bool = False
+    reuse: bool | None = None
 
     def overrides(self) -> Iterator[Override]:
         yield from super().overrides()
+        yield from self._same_named("reuse")
         yield from self._without_baseline()
 
     def _without_baseline(self) -> Iterator[Override]:

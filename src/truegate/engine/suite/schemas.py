@@ -50,7 +50,10 @@ def _suite() -> dict[str, Json]:
     for key in ("gate", "graders", "matrix"):
         _or(keys, key, _NOTHING)
     # A matrix may give a target the settings that it lacks.
-    whole, keys["target"] = keys["target"], {"type": "object", "required": ["type"]}
+    whole, named = keys["target"], {"required": ["provider"]}
+    keys["target"] = {"type": "object", "anyOf": [{"required": ["type"]}, named]}
+    # A provider gives the type.
+    whole = {"anyOf": [whole, schema["$defs"]["OpenAI"] | {"required": ["provider", "model"]}]}
     return schema | {"if": {"required": ["matrix"]}, "else": {"properties": {"target": whole}}}
 
 

@@ -1,8 +1,11 @@
 """The streams of chat apps. An app runs its tools, so a call that gets no result has failed."""
 
 from truegate.core.jsontext import Json
-from truegate.providers.fields import usage_of
+from truegate.core.replies import is_finished
+from truegate.providers.fields import arguments_of, usage_of
 from truegate.providers.reply import Call, ErrorEvent, Reply, checked_text
+
+_STEP = ("step",)
 
 
 class PlaygroundReply(Reply):
@@ -28,14 +31,35 @@ class PlaygroundReply(Reply):
 
 
 class VercelReply(Reply):
-    """The AI SDK's UI message stream."""
+    """The AI SDK's UI message stream. An app may merge several, each with a `finish` of its own,
+    so it ends only with `[DONE]` or with the response."""
 
     terminal_event = "`finish`"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._texts: dict[Json, list[str]] = {}
+        self._step = 0  # Where its parts begin.
+        self._unfinished: set[Json] = set()  # What has gone on since the last `finish`.
 
     def read(self, frame: dict[str, Json], event: str) -> None:
         match frame.get("type"):
             case "text-delta":
-                self.say(frame["delta"])
+                self.say(frame["delta"], self._texts.get(key := frame.get("id")))
+                self._unfinished.add(key)
+            case "text-start":
+                self._texts[frame.get("id")] = self.begin_text()
+            case "text-end":
+                self._unfinished.discard(frame.get("id"))
+            case "start-step":
+                self._step = len(self.parts)
+                self._unfinished.add(_STEP)
+            case "finish-step":
+                self._unfinished.discard(_STEP)
+            case "reset-step":  # A tool that has run cannot be taken back.
+                step = self.parts[self._step :]
+                self.take_back([it for it in step if not isinstance(it, Call) or it.ok is None])
+                self._texts.clear()
             case "reasoning-delta":
                 self.think(frame["delta"])
             case "tool-input-start":
@@ -53,12 +77,26 @@ class VercelReply(Reply):
             case "tool-output-error" | "tool-output-denied":
                 self.end_call(frame["toolCallId"], frame.get("errorText", "denied"), ok=False)
             case "finish":
-                self.finish(frame.get("finishReason") or "finish")
-                self.client_runs_tools = self.reason == "tool-calls"
+                self._read_ending(checked_text(frame.get("finishReason") or "finish"))
             case "abort":
                 raise ErrorEvent(frame.get("reason") or "aborted")
             case "error":
                 raise ErrorEvent(frame.get("errorText"))
+
+    def _read_ending(self, reason: str) -> None:
+        if reason == "error":
+            self.finish(reason)
+        if is_finished(self.reason):  # A later stream does not mend one that was cut.
+            self.reason = reason
+        self._unfinished.clear()
+
+    def read_done_marker(self) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self.reason and not self._unfinished:
+            self.finish(self.reason)
+            self.client_runs_tools = self.reason == "tool-calls"
 
     def _read_input(self, frame: dict[str, Json]) -> None:
         call = self.calls_by_key.get(frame["toolCallId"])
@@ -79,6 +117,8 @@ class AgUiReply(Reply):
         self._message_id: Json = None
         self._call_id: Json = None
         self._roles: dict[Json, Json] = {}
+        # The last snapshot's messages after the user's, unless text has been streamed since.
+        self._snapshot: list[Json] = []
 
     def read(self, frame: dict[str, Json], event: str) -> None:
         match frame.get("type", event):
@@ -94,7 +134,12 @@ class AgUiReply(Reply):
                 self._call_of(frame).pieces.append(checked_text(frame.get("delta") or ""))
             case "TOOL_CALL_RESULT":
                 self.end_call(frame["toolCallId"], frame.get("content"), ok=True)
+            case "MESSAGES_SNAPSHOT":
+                messages = frame["messages"]
+                asked = [at for at, it in enumerate(messages, 1) if it["role"] == "user"]
+                self._snapshot = messages[max(asked, default=0) :]
             case "RUN_FINISHED":
+                self._read_snapshot()
                 self._count(frame.get("usage"))
                 self._read_ending(frame.get("outcome") or "success")
             case "RUN_ERROR":
@@ -109,6 +154,28 @@ class AgUiReply(Reply):
             self.think(text)
         elif self._roles.get(key, "assistant") == "assistant":
             self.say(text)
+            self._snapshot = [] if text else self._snapshot
+
+    def _read_snapshot(self) -> None:
+        """What it adds to the events. A client shows its answer in place of a streamed one."""
+        streamed, said = self.outcome().output, ""
+        for message in self._snapshot:
+            if message["role"] == "tool":
+                call = self.calls_by_key.get(message["toolCallId"])
+                if call and call.ok is None:
+                    failed = bool(message.get("error"))
+                    self.end_call(message["toolCallId"], message.get("content"), ok=not failed)
+            elif message["role"] == "assistant" and not message.get("subagentRunId"):
+                said = message.get("content") or said
+                if not streamed:
+                    self.say(message.get("content") or "")
+                for asked in message.get("toolCalls") or ():
+                    if asked["id"] not in self.calls_by_key:
+                        call = self.begin_call(asked["id"], asked["function"]["name"])
+                        call.give(arguments_of(asked["function"].get("arguments")))
+        if streamed and said and not self.outcome().output.endswith(checked_text(said)):
+            self.end_narration()
+            self.say(said)
 
     def _call_of(self, frame: dict[str, Json]) -> Call:
         key = self._call_id = frame.get("toolCallId") or self._call_id

@@ -163,7 +163,7 @@ class MappedReply(Reply):
         return picked
 
     def _end(self, frame: Json) -> None:
-        if self._passed_over and not (self.text or self.calls_by_key):
+        if self._passed_over and not self.parts:
             raise Unmatched(self._passed_over)
         path = self._rules.done.reason
         reason = _required(frame, path) if path else None
