@@ -59,7 +59,7 @@ class Listener(Protocol):
 class Route(Protocol):
     """Where a request goes, and how its reply is read."""
 
-    async def send(self, body: bytes, listener: Listener | None = None) -> Outcome:
+    def send(self, body: bytes, listener: Listener | None = None) -> Awaitable[Outcome]:
         """One attempt. Raises CallError. The `listener` is told the limits that a reply states."""
 
 
@@ -100,7 +100,12 @@ class Meter(Protocol):
 
     def send(self, request: ModelRequest, trial: "TrialContext") -> Awaitable[Outcome]: ...
 
-    def run(self, attempt: Attempt, charge: Charge | None, redo: bool) -> Awaitable[Outcome]: ...
+
+class _OwnCode(Struct, frozen=True):
+    attempt: Attempt
+
+    def send(self, body: bytes, listener: Listener | None = None) -> Awaitable[Outcome]:
+        return self.attempt()
 
 
 class TrialContext(Struct, gc=False):
@@ -123,7 +128,7 @@ class TrialContext(Struct, gc=False):
 
     def run(self, attempt: Attempt, charge: Charge | None) -> Awaitable[Outcome]:
         """Time the user's own function or program, whose requests the meter cannot see."""
-        return self.meter.run(attempt, charge, self.redo)
+        return self.meter.send(ModelRequest(_OwnCode(attempt), b"", charge), self)
 
 
 class Workspace(Struct, frozen=True):

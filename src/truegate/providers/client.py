@@ -10,7 +10,7 @@ from truegate.core.errors import CallError, Rejection
 from truegate.core.interfaces import Context, Listener, ModelRequest, TrialContext
 from truegate.core.jsontext import Json, as_text
 from truegate.core.records import Outcome
-from truegate.providers.http import Endpoint, resolve_url
+from truegate.providers.http import Endpoint, not_json, resolve_url
 from truegate.providers.keys import api_key
 from truegate.providers.model import Model
 from truegate.providers.rejections import (
@@ -41,7 +41,11 @@ class ModelEndpoint(Endpoint):
         return self.post(body, self._read_whole, listener=listener)
 
     async def _read_whole(self, response: ClientResponse) -> Outcome:
-        reply = await self.read_json(response)
+        body = await self.read(response)
+        try:
+            reply = jsontext.decode(body)
+        except ValueError as problem:
+            raise self.unreadable(response.status, not_json(problem), body) from None
         try:
             return self._wire.read(reply)
         except (ErrorEvent, *MISSHAPEN) as problem:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
 import aiohttp
+from multidict import CIMultiDict
 from yarl import URL
 
 from truegate import __version__
@@ -46,10 +47,11 @@ class Endpoint:
         # What the server has been found to need of every body.
         self.amend: Callable[[bytes], bytes] | None = None
         self.url = resolve_url(url, context.secrets)
-        self.headers = _DEFAULT_HEADERS | {
+        resolved = {
             name.lower(): _resolve_header(name, value, context.secrets)
             for name, value in headers.items()
         }
+        self.headers = CIMultiDict(_DEFAULT_HEADERS | resolved)
         if self.url.user is not None:
             pair = f"{self.url.user}:{self.url.password or ''}".encode()
             basic = context.secrets.keep(base64.b64encode(pair).decode())
@@ -71,19 +73,22 @@ class Endpoint:
     ) -> T:
         """What `read` makes of a 2xx reply. Every other result is a CallError."""
         try:
-            async with self._session.post(
+            response = await self._session.post(
                 self.url,
                 data=aiohttp.BytesPayload(self.amend(body) if self.amend else body),
-                headers=self.headers | more_headers if more_headers else self.headers,
+                headers={**self.headers, **more_headers} if more_headers else self.headers,
                 auto_decompress=decompress,
                 proxy=self.proxy,
                 allow_redirects=False,
-            ) as response:
+            )
+            try:
                 if listener and (limits := read_limits(response.headers)):
                     listener.hear(limits)
                 if not 200 <= response.status < 300:
                     raise await self._rejection(response)
                 return await read(response)
+            finally:
+                response.release()
         except aiohttp.ClientError as error:
             problem = getattr(error, "message", None) or str(error) or "no reply"
             raise CallError(
@@ -94,17 +99,12 @@ class Endpoint:
 
     async def read(self, response: aiohttp.ClientResponse) -> bytes:
         """The whole body, within the limit."""
-        body = await _read_up_to(response, self.max_reply_bytes)
+        content = response.content  # A short reply has come whole, with its headers.
+        limit = self.max_reply_bytes
+        body = content.read_nowait() if content.is_eof() else await _read_up_to(response, limit)
         if len(body) > self.max_reply_bytes:
             raise CallError.too_large(self.max_reply_bytes)
         return body
-
-    async def read_json(self, response: aiohttp.ClientResponse) -> Json:
-        body = await self.read(response)
-        try:
-            return jsontext.decode(body)
-        except ValueError as error:
-            raise self.unreadable(response.status, not_json(error), body) from None
 
     def unreadable(self, status: int, problem: str, body: bytes) -> CallError:
         return CallError(f"HTTP {status}, but the reply {problem}: {self.quote(body)}", "reply")
@@ -159,8 +159,6 @@ class Posting(NamedTuple):
 
 
 async def _read_up_to(response: aiohttp.ClientResponse, limit: int) -> bytes:
-    if response.content.is_eof():  # A short reply has come whole, with its headers.
-        return response.content.read_nowait()
     chunks, size = [], 0
     while size <= limit and not response.content.at_eof():
         chunks.append(await response.content.readany())

@@ -7,6 +7,8 @@ from contextlib import suppress
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 
+from multidict import istr
+
 from truegate.core.interfaces import Limit
 
 Headers = Mapping[str, str]
@@ -26,7 +28,7 @@ _LIMITS = {
     for of in kinds
 }
 # A reply that states any limit has one of these.
-_SIGNS = [name for name, (counts, *_) in _LIMITS.items() if counts in ("requests", "tokens")]
+_SIGNS = [istr(name) for name, (counts, *_) in _LIMITS.items() if counts in ("requests", "tokens")]
 _NUMBER = r"\d{1,15}(?:\.\d{1,15})?"
 _SPAN = re.compile(rf"({_NUMBER})(ms|[dhms])", re.A)
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}

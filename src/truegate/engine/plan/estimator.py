@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +31,11 @@ _OWN_VARIABLES = ("input", "id", "messages")
 class Planned(NamedTuple):
     grader: Grader
     needs: Requirements
+
+
+@cache
+def _named(grader: str) -> str:
+    return f"the grader {grader!r}"
 
 
 def _with_check(needs: Requirements, written: dict[str, str]) -> Requirements:
@@ -128,7 +134,7 @@ class Estimator:
                 saved and answered and not is_gradable(saved)
             )
             for grader, needs in () if lost else graders:
-                part = f"the grader {grader.name!r}"
+                part = _named(grader.name)
                 if grader.name in done:
                     continue
                 charges, kept = needs.charges(case), 0

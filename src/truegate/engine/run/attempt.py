@@ -88,7 +88,7 @@ class RunAttempt:
 
     def is_waiting(self) -> bool:
         """Whether a rate limit has just held a call back."""
-        return any(it.waited_at > time.monotonic() - 1 for it in self._queues.values())
+        return any(it.waited_at > time.perf_counter() - 1 for it in self._queues.values())
 
     def begin_reruns(self) -> None:
         for meter in self._meters:

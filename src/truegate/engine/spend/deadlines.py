@@ -3,10 +3,7 @@ would count against every call the time for which something else kept the loop."
 
 import asyncio
 import time
-from collections.abc import Awaitable
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 _LOOK_SECONDS = 0.1
 # A timer that is later than this was kept waiting.
@@ -14,25 +11,26 @@ _LATE_SECONDS = 0.05
 
 
 class Deadlines:
-    """Every call gets the same time, so the oldest is always the next to run out."""
+    """Around a call, which raises TimeoutError if it takes too long. Every call gets the same
+    time, so the oldest is always the next to run out."""
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
         self._due: dict[asyncio.Task[Any], float] = {}
         self._next_look: float | None = None
 
-    async def within(self, call: Awaitable[T]) -> T:
-        """The call's result, or TimeoutError."""
+    def __enter__(self) -> None:
         task = asyncio.current_task()
         assert task
         self._due[task] = time.monotonic() + self.seconds
         if self._next_look is None:
             self._look()
-        try:
-            return await call
-        finally:
-            if self._due.pop(task, None) is None and not task.uncancel():
-                raise TimeoutError from None
+
+    def __exit__(self, *raised: object) -> None:
+        task = asyncio.current_task()
+        assert task
+        if self._due.pop(task, None) is None and not task.uncancel():
+            raise TimeoutError from None
 
     def _look(self) -> None:
         now = time.monotonic()

@@ -24,7 +24,7 @@ class CallEstimate:
         self.worst = 0
         self.largest = 0
         # The most calls of one trial that a crash can lose.
-        self.at_stake = 0
+        self.at_stake = 1
         self.unbounded: set[str] = set()
         # The paid calls that are not needed, since their replies are kept.
         self.kept: Counter[Role] = Counter()
@@ -44,23 +44,26 @@ class CallEstimate:
         kept: int = 0,
     ) -> None:
         """The first so many of the charges are `kept`."""
-        count = max(len(charges) - kept, 0) * times
+        if kept:
+            self.kept[role] += len(charges[:kept])
+            self.kept_worst += sum(charge.worst or 0 for charge in charges[:kept])
+            if any(charge.worst is None for charge in charges):
+                self.unbounded.add(by)
+            charges = charges[kept:]
+        count = len(charges) * times
         self.calls[role] += count
         if needs.calls_a_model:
             self.to_models, self.calls_models = self.to_models + count, True
-        self.at_stake = max(self.at_stake, len(charges) if needs.restarts else 1)
+        if needs.restarts and len(charges) > self.at_stake:
+            self.at_stake = len(charges)
         if redo:
             self.redone[role] += count
-        for at, charge in enumerate(charges):
+        for charge in charges:
             if charge.worst is None:
                 self.unbounded.add(by)
-            elif at < kept:
-                self.kept_worst += charge.worst
             else:
                 self.worst += charge.worst * times
                 self.largest = max(self.largest, charge.worst)
-        if kept:
-            self.kept[role] += min(kept, len(charges))
 
     def add_reused(self, replies: Sequence[Outcome]) -> None:
         self.reused += len(replies)

@@ -3,7 +3,6 @@
 import asyncio
 import random
 import time
-from collections.abc import Awaitable, Callable
 from functools import partial
 
 from msgspec import structs
@@ -12,7 +11,7 @@ from truegate.core import jsontext
 from truegate.core.bills import Cost, totals
 from truegate.core.cancelling import CancelToken
 from truegate.core.errors import CallError, Stop
-from truegate.core.interfaces import Attempt, Charge, Listener, ModelRequest, TrialContext
+from truegate.core.interfaces import Charge, ModelRequest, TrialContext
 from truegate.core.money import dollars, picodollars
 from truegate.core.plan import Caps, Role
 from truegate.core.records import Outcome
@@ -37,7 +36,6 @@ _FAR_MORE = 100
 # Its own, because the user's code may seed the shared one.
 _jitter = random.Random()
 
-Send = Callable[[Listener | None], Awaitable[Outcome]]
 Tried = tuple[Outcome, CallError | None]
 
 
@@ -78,9 +76,6 @@ class LedgerMeter:
         take it for one that a crash lost."""
         self._first = self._first | {admission.admitted(self._role): 1}
 
-    def run(self, attempt: Attempt, charge: Charge | None, redo: bool) -> Awaitable[Outcome]:
-        return self._call(lambda listener: attempt(), charge, redo)
-
     async def send(self, request: ModelRequest, trial: TrialContext) -> Outcome:
         to, key = request.destination, b""
         if to.identity and request.is_answer:
@@ -93,13 +88,19 @@ class LedgerMeter:
         queue = None
         if to.pace and not (queue := self._queues.get(to.pace)):
             queue = self._queues[to.pace] = ModelQueue(self._cancel)
-        send, charge = partial(request.route.send, request.body), request.charge
-        outcome = await self._call(send, charge, trial.redo, queue, to.pace or "", to.model)
-        if (
-            key
-            and outcome.error is None
-            and is_finished(outcome.terminal_reason, to.finished_reasons)
-        ):
+        number = self._calls = self._calls + 1
+        draw = self._again if trial.redo else self._first
+        if queue and self._cap and queue.first_call and self._is_near_the_cap(request.charge):
+            tried = await self._attempt_alone(request, queue, queue.first_call, draw)
+        else:
+            tried = await self._attempt(request, queue, draw)
+        if isinstance(tried, Denial):
+            raise Stop("cap", admission.explain_stop(tried))
+        outcome, fault = await self._try_again(request, queue, *tried) if tried[1] else tried
+        if outcome.error is not None:
+            if request.charge or outcome.error_kind == "transport":
+                self._outages.note(number, outcome.error, fault)
+        elif key and is_finished(outcome.terminal_reason, to.finished_reasons):
             self._keep(outcome, key if to.model else key + OWN, request, trial)
         return outcome
 
@@ -129,47 +130,32 @@ class LedgerMeter:
         elif not self._secrets.occur_in(payload := jsontext.encode(outcome)):
             self.writer.keep(KeptCall(trial.position, key, self._role, payload))
 
-    async def _call(
-        self,
-        send: Send,
-        charge: Charge | None,
-        redo: bool,
-        queue: ModelQueue | None = None,
-        name: str = "",
-        is_model: bool = False,
-    ) -> Outcome:
-        number = self._calls = self._calls + 1
-        attempt = partial(self._attempt, send, charge, queue, name)
-        draw = self._again if redo else self._first
-        tried = None
-        if queue and self._cap and (alone := queue.first_call) and self._is_near_the_cap(charge):
-            async with alone:
-                tried = await attempt(draw) if queue.first_call else None
-                queue.first_call = None
-        tried = tried or await attempt(draw)
-        if isinstance(tried, Denial):
-            raise Stop("cap", admission.explain_stop(tried))
-        outcome, fault = tried
-        if fault:
-            resends = Resends(queue.pacer) if queue and is_model and self._caps.resends else None
-            outcome, fault = await self._try_again(attempt, outcome, fault, resends)
-        if outcome.error is not None and (charge or outcome.error_kind == "transport"):
-            self._outages.note(number, outcome.error, fault)
-        return outcome
-
     def _is_near_the_cap(self, charge: Charge | None) -> bool:
         """Whether calls in flight could pass it, if they cost far more than their worst case."""
         at_once = (charge.worst or 0) * self._caps.concurrency if charge else 0
         return _FAR_MORE * at_once > (self._cap or 0)
 
+    async def _attempt_alone(
+        self, request: ModelRequest, queue: ModelQueue, first_call: asyncio.Lock, draw: Amounts
+    ) -> Tried | Denial:
+        """The first call to a model shows whether its worst case holds. The others wait for it."""
+        async with first_call:
+            if queue.first_call:
+                tried = await self._attempt(request, queue, draw)
+                queue.first_call = None
+                return tried
+        return await self._attempt(request, queue, draw)
+
     async def _try_again(
         self,
-        attempt: Callable[[Amounts], Awaitable[Tried | Denial]],
+        request: ModelRequest,
+        queue: ModelQueue | None,
         outcome: Outcome,
         fault: CallError | None,
-        resends: Resends | None,
     ) -> Tried:
         """As often as `retries` says; or by default, while a model's API turns it away unbilled."""
+        by_default = request.destination.model and self._caps.resends
+        resends = Resends(queue.pacer) if queue and by_default else None
         draw, tries = admission.resending(self._again) if resends else self._again, 0
         while fault and fault.retryable and (fault.retry_after or 0) <= MAX_RETRY_AFTER:
             if not (resends.allow(fault) if resends else tries < self._caps.retries):
@@ -179,7 +165,7 @@ class LedgerMeter:
                 backoff = min(_FIRST_BACKOFF * 2**tries, _LONGEST_BACKOFF) * _jitter.uniform(0.5, 1)
                 await self._cancel.sleep(max(backoff, fault.retry_after or 0))
             tries += 1
-            if not isinstance(tried := await attempt(draw), Denial):
+            if not isinstance(tried := await self._attempt(request, queue, draw), Denial):
                 outcome, fault = tried
             elif tried.counter == "retries":
                 error = f"{outcome.error} (not retried: the round's reserve is spent)"
@@ -193,15 +179,16 @@ class LedgerMeter:
         return outcome, fault
 
     async def _attempt(
-        self, send: Send, charge: Charge | None, queue: ModelQueue | None, name: str, draw: Amounts
+        self, request: ModelRequest, queue: ModelQueue | None, draw: Amounts
     ) -> Tried | Denial:
+        charge = request.charge
         if self._interval and (charge or self._role == "answer"):
             await self._space_out()
         turn, held = None, charge.worst if charge else None
         if queue:
             if queue.pacer.is_limited:
-                shared = self._caps.distributed
-                await queue.wait(partial(self.writer.take_turn, name) if shared else None)
+                book = partial(self.writer.take_turn, request.destination.pace or "")
+                await queue.wait(book if self._caps.distributed else None)
             turn, held = Turn(queue.pacer), held if held is None else max(held, queue.dearest)
         if charge is None:
             await self.writer.flush()
@@ -214,9 +201,10 @@ class LedgerMeter:
                 return denial
         fault, started = None, time.perf_counter()
         if turn:
-            turn.sent = time.monotonic()
+            turn.sent = started
         try:
-            outcome = await self._deadlines.within(send(turn))
+            with self._deadlines:
+                outcome = await request.route.send(request.body, turn)
         except CallError as raised:
             fault = raised.with_traceback(None)  # Its frames hold the answer, and this one.
             fault.__context__ = None

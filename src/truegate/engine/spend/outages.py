@@ -51,7 +51,7 @@ class Resends:
     def __init__(self, pacer: Pacer) -> None:
         self._pacer = pacer
         self._answers = pacer.answers
-        self._since = time.monotonic()
+        self._since = time.perf_counter()
         self._times = 0
         self._passed_over = 0
 
@@ -61,9 +61,9 @@ class Resends:
             return False
         self._times += 1
         if self._pacer.answers > self._answers:
-            self._answers, self._since = self._pacer.answers, time.monotonic()
+            self._answers, self._since = self._pacer.answers, time.perf_counter()
             self._passed_over += 1
-        elif time.monotonic() - self._since > _PATIENCE_SECONDS and self._times > 2:
+        elif time.perf_counter() - self._since > _PATIENCE_SECONDS and self._times > 2:
             waited = f"The provider has turned every call away for {_PATIENCE_SECONDS} s"
             raise Stop("rate_limit", f"{waited}: {excerpt(str(fault), 300)}")
         return self._passed_over <= _MOST_RESENDS

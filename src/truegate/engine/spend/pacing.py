@@ -147,6 +147,8 @@ class Pacer:
 
     def note_answer(self, number: int, sent: float, usage: Usage | None) -> None:
         self.answers += 1
+        if not self.is_limited:
+            return
         for gauge in self._gauges.values() if usage else ():
             gauge.note_answer(usage)  # type: ignore[arg-type]
         self._rate *= _GAIN

@@ -32,13 +32,13 @@ class Turn:
 
     def hear(self, limits: Sequence[Limit]) -> None:
         self.limits = limits
-        self._pacer.hear(limits, self.number, self.sent, time.monotonic())
+        self._pacer.hear(limits, self.number, self.sent, time.perf_counter())
 
     def end(self, usage: Usage | None, fault: CallError | None) -> None:
         if not fault:
             self._pacer.note_answer(self.number, self.sent, usage)
         elif fault.rejection == "rate_limit":
-            after, now = fault.retry_after, time.monotonic()
+            after, now = fault.retry_after, time.perf_counter()
             self._pacer.note_refusal(self.number, self.limits, after, self.sent, now)
         else:
             self._pacer.note_failure(self.number)
@@ -59,13 +59,13 @@ class ModelQueue:
     async def wait(self, book: Booking | None) -> None:
         """Until a call may start. They go in the order that they came."""
         async with self._line:
-            pacer, until = self.pacer, time.monotonic() + _LONGEST_WAIT
+            pacer, until = self.pacer, time.perf_counter() + _LONGEST_WAIT
             if book and (spacing := pacer.spacing) and (wait := await book(spacing)) > 0:
                 await self._sleep(min(wait, _LONGEST_WAIT))
-            while (wait := pacer.wait(now := time.monotonic())) > 0 and now < until:
+            while (wait := pacer.wait(now := time.perf_counter())) > 0 and now < until:
                 await self._sleep(min(wait, _LOOK_SECONDS))
             pacer.start(now)
 
     async def _sleep(self, seconds: float) -> None:
-        self.waited_at = time.monotonic() + seconds
+        self.waited_at = time.perf_counter() + seconds
         await self._cancel.sleep(seconds)

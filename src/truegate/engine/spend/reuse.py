@@ -32,7 +32,7 @@ _REQUEST = 16
 def call_key(identity: bytes, body: bytes, case: Case, grader: str, drawn: int = 0) -> bytes:
     """`drawn` counts the times that the trial's target, or this grader, has made the request."""
     request = sha256(b"%b %d %d %b" % (identity, case.repeat, drawn, body)).digest()[:_REQUEST]
-    return request + zlib.crc32(f"{case.id} {grader}".encode(errors="replace")).to_bytes(4)
+    return request + zlib.crc32(f"{case.id} {grader}".encode()).to_bytes(4)
 
 
 def next_key(
