@@ -23,8 +23,8 @@ def recorded(folder, count, field):
     suite = {
         "dataset": f"{count}.jsonl",
         "target": {"type": "recorded", "field": field},
-        "graders": ["contains"],
-        "gate": {"min_accuracy": 0.5},
+        "graders": ["contains", "similarity"],
+        "gate": {"min_accuracy": 0.5, "metrics": {"similarity": {"min": 0.3}}},
     }
     (folder / "suite.yaml").write_text(json.dumps(suite), "utf-8")
     flags = ["--store", folder / "store", "--output", folder / f"{field}.json"]

@@ -3,7 +3,7 @@ import time
 import pytest
 from aiohttp import web
 
-from tests.apis import model_of, saying
+from tests.apis import message, message_events, model_of, named_events, saying
 from tests.limiters import Bucket, limited
 from tests.server import completion
 from tests.streams import whole
@@ -233,3 +233,53 @@ def test_each_providers_headers_are_read():
         )
         == []
     )
+
+
+def test_a_reply_that_did_some_work_is_not_taken_for_an_unbilled_one(project, server):
+    reply = completion("Part")
+    reply["choices"][0]["error"] = {"code": 429}
+    at_first(server, lambda: reply)
+    project.suite(server.model(**PRICED), 1)
+    assert (project.run(code=1)["spend"]["cost_usd"], len(server.requests)) == (None, 1)
+
+
+def test_an_overload_before_anthropic_has_said_anything_is_sent_again(project, server):
+    start = next(message_events(message("q0", output_tokens=1)))
+    at_first(
+        server,
+        lambda: named_events(start, {"type": "error", "error": {"type": "overloaded_error"}}),
+    )
+    project.suite(model_of(server, "messages", stream=True), 1)
+    project.run(code=0)
+
+
+def test_a_case_that_an_error_echoes_exhausts_no_quota(project, server):
+    at_first(
+        server,
+        lambda: refusing(
+            403, {"message": "Flagged.", "metadata": {"input": "insufficient balance"}}
+        ),
+    )
+    project.suite(server.model(), 2, concurrency=1)
+    assert project.run(code=1)["status"] == "complete"
+
+
+def test_a_case_that_is_always_refused_ends_in_its_error(project, server, monkeypatch):
+    monkeypatch.setattr("truegate.engine.spend.outages._PATIENCE_SECONDS", 0.2)
+    server.reply = lambda seen: refusing() if seen.prompt == "q0" else completion(seen.prompt)
+    project.suite(server.model(), 2, concurrency=1)
+    assert "turned every call away" in project.run(code=1)["reasons"][0]["message"]
+    assert (
+        "1 passed, 0 failed, 1 indeterminate"
+        in project.cli("resume", "--confirm-paid", code=1).stdout
+    )
+
+
+def test_a_cost_over_the_worst_case_is_learnt_past_a_429_and_kept_for_a_resume(project, server):
+    dear = completion("q0")
+    dear["usage"]["cost"] = 0.03
+    server.reply = lambda seen: refusing() if seen.number == 1 else dear
+    project.suite(server.model(**PRICED), 20)
+    assert project.run("--max-cost", 0.05, code=1)["spend"]["cost_usd"] == 0.03
+    project.cli("resume", "--confirm-paid", code=1)
+    assert len(server.requests) == 2

@@ -110,6 +110,7 @@ def test_a_run_that_could_have_reused_most_of_its_calls_says_so_once(project, se
         "target.temperature=0.5",
         "target.system=Be brief.",
         "target.headers.x-variant=b",
+        "target.headers.x-prompt-key=b",
         "target.declares.model=v2",
         "target.base_url={url}/v2",
         "target.base_url={url}/v1?deployment=b",
@@ -176,9 +177,7 @@ def test_the_users_code_and_an_apps_route_always_run(project, server, judged):
     )
 
 
-def test_errors_cut_replies_secrets_and_unreadable_votes_are_not_kept(
-    project, server, judged, monkeypatch
-):
+def test_errors_cut_replies_and_secrets_are_not_kept(project, server, judged, monkeypatch):
     monkeypatch.setenv("MY_KEY", secret := "sk-0123456789abcdefghij")
     replies = {
         "error": web.Response(status=500),
@@ -187,7 +186,7 @@ def test_errors_cut_replies_secrets_and_unreadable_votes_are_not_kept(
         "turn": completion(secret),
     }
     server.reply = lambda seen: (
-        completion("Unsure.")
+        completion("Unsure.", finish="length")
         if is_vote(seen)
         else replies.pop(seen.prompt, None) or completion("x")
     )
@@ -211,8 +210,9 @@ def test_retrying_errors_calls_afresh(project, server, judged):
     judged(1, reuse=True)
     project.run(code=1)
     server.reply = lambda seen: verdict()
-    project.cli("resume", "--confirm-paid", "--retry-errors", code=0)
-    assert len(server.requests) == 3
+    assert sent(project, server, code=1)[0] == 0
+    project.cli("resume", "last", "--confirm-paid", "--retry-errors", code=0)
+    assert (len(server.requests), sent(project, server)[0]) == (3, 0)
 
 
 def test_a_reused_failure_is_confirmed_by_fresh_calls(project, server):
@@ -329,3 +329,21 @@ def test_an_app_that_keeps_threads_begins_a_lost_conversation_again(project, ser
         allowances.append(project.run(code=0)["plan"]["caps"]["bound"]["crash_allowance"])
     assert allowances == [1, 3]
     assert Counter(it.body.get("thread") is None for it in server.requests) == {True: 3, False: 3}
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_a_new_case_takes_no_call_of_another(project, server, named):
+    def write(*asked):
+        records = [
+            {"input": ["Hello", it], "expected": "x"} | ({"id": it} if named else {})
+            for it in asked
+        ]
+        project.suite(
+            server.model(), records, graders=[{"type": "regex", "value": "reply"}], reuse=True
+        )
+
+    server.reply = lambda seen: completion(f"reply {seen.number}")
+    write(*"abc")
+    project.run(code=0)
+    write(*"zabc")
+    assert sent(project, server)[0] == 2

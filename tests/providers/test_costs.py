@@ -117,6 +117,7 @@ def test_the_cap_holds_against_what_is_billed(project, server, name, each, cap, 
         ("responses", {"tools": [{"type": "web_search"}]}),
         ("responses", {"extra_body": {"previous_response_id": "resp_0"}}),
         ("gemini", {"tools": [{"googleSearch": {}}]}),
+        ("gemini", {"extra_body": {"cached_content": "cachedContents/1"}}),
     ],
 )
 def test_a_worst_case_that_cannot_be_known_refuses_the_cap(project, server, api, settings):

@@ -638,3 +638,14 @@ def test_a_connection_that_a_server_may_be_closing_is_not_used_again(project, se
     server.reply = closing_when_idle
     project.suite(server.model(), 3, requests_per_minute=60)
     assert project.run(code=0)["summary"]["passed"] == 3
+
+
+@pytest.mark.parametrize("after", [chunk({"content": " "}), chunk({}, "stop")])
+def test_nothing_mends_a_stream_that_was_cut(project, server, after):
+    server.reply = lambda seen: whole(chunk({"content": "Paris"}, "length"), after, "[DONE]")
+    assert row_of(project, server.model(stream=True))["status"] == "indeterminate"
+
+
+def test_a_whole_message_in_a_stream_is_read(project, server):
+    server.reply = lambda seen: whole(completion("Paris"), "[DONE]")
+    assert row_of(project, server.model(stream=True))["output"] == "Paris"

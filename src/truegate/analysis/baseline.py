@@ -2,7 +2,7 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
 from msgspec import structs
@@ -10,13 +10,14 @@ from msgspec import structs
 from truegate.analysis import graders_in_common
 from truegate.analysis.graders_in_common import GraderChanges, Graders, deciding
 from truegate.analysis.identity import CaseIndex
+from truegate.analysis.metrics import CaseMeans, Metrics, scores_of, stood_in_for
 from truegate.analysis.verdict import NOT_EVIDENCE
 from truegate.core.baseline import BaselinePin, CaseCounts
 from truegate.core.comparison import MOST_LISTED, Edit, Unpaired
 from truegate.core.digests import digest_value
 from truegate.core.errors import Refused
 from truegate.core.jsontext import as_text
-from truegate.core.plan import Plan
+from truegate.core.plan import Gate, Plan
 from truegate.core.records import Row
 from truegate.core.report import Report, Spend, Summary
 from truegate.core.rules import FIRST_RULES, RULES
@@ -42,6 +43,7 @@ class Baseline:
         self.graders = graders
         self._asked = bytearray(len(priors))
         self._spared: set[int] = set()
+        self._measured: set[str] = set()
         self._uncompared = 0
         self._paired = False
 
@@ -50,6 +52,10 @@ class Baseline:
         raise NotImplementedError
 
     def _has_changed(self, place: int, row: Row) -> bool:
+        raise NotImplementedError
+
+    def _means(self, place: int) -> Mapping[str, float]:
+        """Of the metrics that the second run has too."""
         raise NotImplementedError
 
     def _ids(self) -> Iterator[tuple[int | None, str]]:
@@ -70,7 +76,10 @@ class Baseline:
             prior = structs.replace(prior, changed=True)
         self._paired |= not (prior.skipped or prior.changed)
         self._uncompared += not is_compared(prior)
-        return prior
+        if not (means := self._means(place)):
+            return prior
+        self._measured.update(means)
+        return structs.replace(prior, means=tuple(means.items()))
 
     def spare(self, row: Row) -> None:
         """Note a case that the suite still has. If the run leaves it out, it is not missed."""
@@ -100,6 +109,7 @@ class Baseline:
             dropped_graders=self.graders.dropped,
             unsteady=sum(count for it, count in counts.items() if it.passed and not it.is_steady),
             trials=trials.most_common(1)[0][0],
+            metrics=sorted(self._measured),
         )
 
     def _is_missing(self, place: int | None) -> bool:
@@ -131,7 +141,13 @@ class RunBaseline(Baseline):
     """
 
     def __init__(
-        self, report: Report, graders: Graders, rules: int = RULES, *, blind: bool = False
+        self,
+        report: Report,
+        graders: Graders,
+        gate: Gate,
+        rules: int = RULES,
+        *,
+        blind: bool = False,
     ) -> None:
         check_usable(report)
         name, first = f"Run {report.run_id}", report.plan
@@ -150,18 +166,30 @@ class RunBaseline(Baseline):
         self._sources: dict[str, dict[int, int]] = {}
         self._edited: dict[int | None, Row] = {}
         self._by_position = False
-        priors, dropped = (
-            list[CaseCounts](),
-            graders_in_common.left_out(changes.dropped, first.graders),
-        )
+        then = {
+            it["name"]: (former and it.get("former_digest")) or it["digest"] for it in first.graders
+        }
+        scores = scores_of(graders, gate, former=former)
+        shared = [
+            it
+            for it in scores
+            if it.digest in (then.get(it.name), then.get(it.name.rpartition(".")[0]))
+        ]
+        self._case_means = CaseMeans(Metrics(shared))
+        priors = list[CaseCounts]()
+        dropped = graders_in_common.left_out([*changes.dropped, *stood_in_for(gate)], first.graders)
         for row in report.rows:
             if (place := self._add(row)) == len(priors):
                 priors.append(_UNTRIED)
             priors[place] = with_row(priors[place], graders_in_common.status_without(row, dropped))
+            self._case_means.add(place, row)
             if row.status == "fail":
                 names = (it.grader for it in row.scores if it.status == "fail")
                 priors[place] = _failed_by(priors[place], *names)
         super().__init__(name, priors, changes, sampled=first.selection.seed is not None)
+
+    def _means(self, place: int) -> Mapping[str, float]:
+        return self._case_means.of(place)
 
     def _hash(self, row: Row) -> int:
         return hash(digest_value(row.expected) if self._blind else row.case_hash)

@@ -1,11 +1,12 @@
 """A baseline file: how its lines name and hash their cases, and the file as a run's baseline."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from truegate.analysis import graders_in_common
 from truegate.analysis.baseline import Baseline
 from truegate.analysis.graders_in_common import Graders, deciding
+from truegate.analysis.metrics import scores_of, stood_in_for
 from truegate.core.baseline import (
     BaselineFile,
     BaselineHeader,
@@ -14,7 +15,8 @@ from truegate.core.baseline import (
     CaseCounts,
 )
 from truegate.core.digests import digest_value
-from truegate.core.plan import Plan
+from truegate.core.metrics import USAGE_METRICS
+from truegate.core.plan import Gate, Plan
 from truegate.core.records import Row
 from truegate.core.rules import FIRST_RULES
 
@@ -49,7 +51,7 @@ class LineNames:
 
 
 class FileBaseline(Baseline):
-    def __init__(self, file: BaselineFile, graders: Graders) -> None:
+    def __init__(self, file: BaselineFile, graders: Graders, gate: Gate) -> None:
         header = file.header
         remedy = f"Run with --no-baseline, and then: truegate baseline last --output {file.path}"
         now = deciding(graders, former=header.rules == FIRST_RULES)
@@ -58,7 +60,11 @@ class FileBaseline(Baseline):
         self._lines = list(file.lines.values())
         self._places = {name: place for place, name in enumerate(file.lines)}
         self._names = LineNames(header)
-        priors = [_counts(line, changes.dropped) for line in self._lines]
+        scores = scores_of(graders, gate, former=header.rules == FIRST_RULES)
+        shared = (it.name for it in scores if header.metrics.get(it.name) == it.digest)
+        self._metrics = {*USAGE_METRICS, *shared}
+        dropped = {*changes.dropped, *stood_in_for(gate)}
+        priors = [_counts(line, dropped) for line in self._lines]
         super().__init__(file.path, priors, changes, sampled=header.sampled)
 
     def place_of(self, row: Row) -> int | None:
@@ -66,6 +72,9 @@ class FileBaseline(Baseline):
 
     def _has_changed(self, place: int, row: Row) -> bool:
         return not row.repeat and self._lines[place].hash != self._names.hash(row)
+
+    def _means(self, place: int) -> Mapping[str, float]:
+        return {name: it for name, it in self._lines[place].means.items() if name in self._metrics}
 
     def _ids(self) -> Iterator[tuple[int | None, str]]:
         return enumerate(self._file.lines)

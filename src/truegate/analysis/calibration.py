@@ -8,6 +8,7 @@ from truegate.core.calibration import Calibration
 from truegate.core.errors import Refused, suggest
 from truegate.core.records import Row
 from truegate.core.report import Proportion, Report
+from truegate.core.scores import criterion_statuses
 from truegate.core.text import counted
 from truegate.stats.agreement import Table, corrected_rate, kappa, kappa_interval
 from truegate.stats.rates import wilson
@@ -80,7 +81,8 @@ def _check_graded(report: Report, grader: str | None) -> None:
 def _passed(row: Row, grader: str | None) -> bool:
     if grader is None:
         return row.status == "pass"
-    return any(score.grader == grader and score.status == "pass" for score in row.scores)
+    found = ({it.grader: it.status, **criterion_statuses(it)} for it in row.scores)
+    return any(statuses.get(grader) == "pass" for statuses in found)
 
 
 def _proportion(count: int, of: int) -> Proportion:

@@ -12,6 +12,7 @@ from msgspec import structs
 from truegate.analysis.baseline import RunBaseline, cost_per_row, is_compared, with_row
 from truegate.analysis.findings import closing_sentence, finding
 from truegate.analysis.graders_in_common import left_out, status_without
+from truegate.analysis.metric_changes import MetricPairing, scores_that_moved
 from truegate.analysis.rate import cluster_of
 from truegate.analysis.regressions import Regressions
 from truegate.analysis.weights import Weights
@@ -37,7 +38,7 @@ from truegate.stats.paired import Change, Differences, holm
 def compare_reports(first: Report, second: Report) -> Comparison:
     plan = second.plan
     blind = is_blind(first.plan, plan)
-    baseline = RunBaseline(first, plan.graders, plan.provenance.rules, blind=blind)
+    baseline = RunBaseline(first, plan.graders, plan.gate, plan.provenance.rules, blind=blind)
     if not second.plan.judging:
         raise Refused(
             f"Run {second.run_id} left out its judges, so its rows have no result to compare. "
@@ -149,6 +150,7 @@ class Pairing:
         self._new_graders = left_out(new_graders, plan.graders)
         self._new_names = new_graders
         self._regressions = regressions
+        self._metrics = MetricPairing(plan)
         self._forbidden: set[str] = set()
         self._failing_new: dict[str, None] = {}
         self._cluster_by = plan.cluster_by
@@ -168,6 +170,9 @@ class Pairing:
     def add(self, row: Row, prior: CaseCounts | None) -> None:
         cluster = cluster_of(row, self._cluster_by) if self._cluster_by else None
         before = self._open.get(row.case_id)
+        if prior and prior.means:
+            self._metrics.add(row, prior, cluster, float(self._weights.of(row)))
+            prior = structs.replace(prior, means=())
         if before and before.prior and before.prior.changed:
             prior = before.prior
         status = status_without(row, self._new_graders) if prior else row.status
@@ -264,6 +269,7 @@ class Pairing:
             only_in_first=pin.missing,
             only_in_second=self._noted("only_in_second"),
             changed=self._noted("changed"),
+            metrics={} if self._drawn else self._metrics.changes(),
             edits=pin.edits,
             inputs_compared=pin.inputs_compared,
             new_graders=pin.new_graders,
@@ -273,7 +279,10 @@ class Pairing:
             improved_cases=self._improved,
         )
         by_errors = counts["won_from_errors"], counts["lost_to_errors"]
-        return structs.replace(made, sentence=closing_sentence(made, paired, *by_errors))
+        sentence = closing_sentence(made, paired, *by_errors)
+        return structs.replace(
+            made, sentence=" ".join([sentence, *scores_that_moved(made.metrics)])
+        )
 
     def _sides(self, pin: BaselinePin, second: Head) -> tuple[Side, Side]:
         rates = self._paired.rates()

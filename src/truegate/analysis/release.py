@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from truegate.analysis.metric_budgets import NOT_COMPARED, WITHIN_NOISE
 from truegate.analysis.seeding import NOT_CAUGHT, SEEDED, seeded_reason, slipped_through
 from truegate.analysis.verdict import CAVEATS, PARTIAL, REUSED
 from truegate.core.release import CheckResult, LaneResult
@@ -16,6 +17,7 @@ _NOTES = {"recorded", "diagnostic", "retried_errors", "cap_exceeded", "earlier_r
 _NOTES |= {"baseline_recorded", "baseline_indeterminate", "baseline_rules", "baseline_hidden"}
 # And those of them that the gate's verdict repeats, since they say what it covers.
 _COVERAGE = {PARTIAL, "sample", "changed_cases", "changed_graders", "baseline_partial"}
+_COVERAGE |= {WITHIN_NOISE, NOT_COMPARED}
 _NOTES |= {*_COVERAGE, REUSED}
 
 
@@ -72,7 +74,11 @@ def decide_release(
         )
         blocking.append(Reason("require_live", message))
     elif require_live and REUSED in labels:
-        blocking.append(Reason("require_live", "The gate needs live calls. Remove --reuse."))
+        message = (
+            "The gate needs live calls. Remove --reuse; or for an advisory verdict, give the "
+            "release file `require_live: false`, without --require-live."
+        )
+        blocking.append(Reason("require_live", message))
     caveats = [*_caveats(lanes, labels)]
     notes = [
         Reason("optional_lane", f"The optional lane {name} did not pass: {_why(lane)}")

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
-from truegate.analysis.confusion import Labelling
 from truegate.analysis.findings import edited, hidden_inputs, other_graders, other_rules
+from truegate.analysis.metric_budgets import budget_notes
 from truegate.analysis.pairing import Pairing
 from truegate.analysis.regressions import Regressions
 from truegate.analysis.stopping import StoppingRule
@@ -27,12 +27,7 @@ class ReportBuilder:
 
     def __init__(self, plan: Plan, *, settled: bool) -> None:
         self._plan = plan
-        self._tally = Tally(
-            repeated=plan.selection.repeated,
-            labelling=Labelling.of(plan),
-            cluster_by=plan.cluster_by,
-            weights=Weights(plan.selection),
-        )
+        self._tally = Tally(plan)
         pin, self._pairing = plan.baseline, None
         self.regressions = Regressions(plan, pin) if pin and plan.gate.block_if_worse else None
         if pin:
@@ -68,7 +63,7 @@ class ReportBuilder:
         verdict, reasons = decide(
             plan.gate, summary, head.labels, stopped, comparison, settlement, _unsettled(head)
         )
-        reasons += _coverage(plan.selection)
+        reasons += [*budget_notes(plan.gate, comparison), *_coverage(plan.selection)]
         reasons += _disclosures(comparison) if comparison else ()
         if settlement and plan.stop_early:
             reasons.append(_saving(settlement, summary, plan.stop_early.error_rate))

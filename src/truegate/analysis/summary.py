@@ -10,10 +10,13 @@ from msgspec import Struct
 
 from truegate.analysis.confusion import Confusion, Labelling
 from truegate.analysis.judgements import Judgements
+from truegate.analysis.metrics import MetricTally
 from truegate.analysis.rate import Design, Rate, cluster_of
 from truegate.analysis.weights import Weights
+from truegate.core.plan import Plan
 from truegate.core.records import Row
 from truegate.core.report import GraderSummary, Latency, Summary
+from truegate.core.scores import criterion_name, criterion_statuses
 from truegate.stats.rates import pass_at_k, pass_hat_k, percentile
 
 _FIRST_FLAKY = 100
@@ -30,20 +33,22 @@ class Mark(Struct, frozen=True, gc=False):
 
 
 class Tally:
-    """`repeated` says that a case can have several rows, so that they must be kept together.
+    """A case's rows are kept together where it has several, or where cases are weighted or are
+    clustered by a tag."""
 
-    So must the cases that share a value of the tag `cluster_by`, and those that have `weights`.
-    """
-
-    def __init__(
-        self,
-        *,
-        repeated: bool,
-        labelling: Labelling | None = None,
-        cluster_by: str | None = None,
-        weights: Weights | None = None,
-    ) -> None:
-        self._repeated = repeated = repeated or bool(cluster_by or weights)
+    def __init__(self, plan: Plan) -> None:
+        cluster_by, weights, labelling = (
+            plan.cluster_by,
+            Weights(plan.selection),
+            Labelling.of(plan),
+        )
+        self._repeated = repeated = plan.selection.repeated or bool(cluster_by or weights)
+        self._metrics = MetricTally(plan)
+        self._criteria = [
+            (it["name"], criterion_name(it["name"], name))
+            for it in plan.graders
+            for name in it.get("criteria") or ()
+        ]
         self._weights = weights
         self._cluster_by = cluster_by
         self._design = Design()
@@ -54,18 +59,28 @@ class Tally:
 
     def add(self, row: Row) -> None:
         scores = tuple([(score.grader, score.status) for score in row.scores])
-        case_id = None
+        case_id, ungraded = None, row.ungraded
+        if self._criteria:
+            found = {
+                it: status
+                for score in row.scores
+                for it, status in criterion_statuses(score).items()
+            }
+            graded = (name for judge, name in self._criteria if judge not in ungraded)
+            scores += tuple((name, found.get(name, "indeterminate")) for name in graded)
+            ungraded += tuple(name for judge, name in self._criteria if judge in ungraded)
         if self._repeated:
             case_id = row.case_id
             if self._cluster_by and (group := cluster_of(row, self._cluster_by)) is not None:
                 self._design.groups[case_id] = group
             if self._weights:
                 self._design.weights[case_id] = self._weights.of(row)
-        self._marks[Mark(row.category, case_id, row.status, scores, row.ungraded)] += 1
+        self._marks[Mark(row.category, case_id, row.status, scores, ungraded)] += 1
         if row.error_kind != "not_run":
             self._latencies[row.category].append(row.latency_ms)
         elif row.status == "skipped":
             return
+        self._metrics.add(row)
         self._judgements.add(row)
         if self._confusion:
             self._confusion.add(row)
@@ -80,7 +95,7 @@ class Tally:
             if name or len(by_category) > 1
         }
         summary = _summary(self._marks, chain(*self._latencies.values()), categories, self._design)
-        summary = self._judgements.added_to(summary)
+        summary = self._metrics.added_to(self._judgements.added_to(summary))
         return self._confusion.added_to(summary, self._design) if self._confusion else summary
 
 

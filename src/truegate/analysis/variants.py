@@ -88,7 +88,7 @@ def _column(first: Report, report: Report, cases: int) -> list[CaseCounts | None
     """How each case of the first run did in this one."""
     plan = report.plan
     blind = is_blind(first.plan, plan)
-    baseline = RunBaseline(first, plan.graders, plan.provenance.rules, blind=blind)
+    baseline = RunBaseline(first, plan.graders, plan.gate, plan.provenance.rules, blind=blind)
     column: list[CaseCounts | None] = [None] * cases
     for row in report.rows:
         prior, place = baseline.prior(row), baseline.place_of(row)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from truegate.analysis.confusion import Labelling
 from truegate.analysis.findings import points, signed, signed_span
+from truegate.analysis.metric_budgets import broken_budgets
 from truegate.analysis.seeding import SEEDED, seeded_reason
 from truegate.analysis.worse import named, not_rerun, worse
 from truegate.core.comparison import Comparison
@@ -36,7 +37,7 @@ BASELINE_BUDGETS = ("block_if_worse", "max_drop", "max_regressions")
 _QUALITY_BUDGETS = ("min_accuracy", "min_pass_hat_k", *_ERROR_BUDGETS, *BASELINE_BUDGETS)
 _NEED_EVERY_ROW = (
     *("min_pass_hat_k", *_ERROR_BUDGETS),
-    *("block_if_worse", "max_regressions", "max_p95_latency_ms"),
+    *("block_if_worse", "max_regressions", "max_p95_latency_ms", "metrics"),
 )
 _NO_PAIRS = "No case ran unchanged both here and in the baseline."
 
@@ -68,11 +69,12 @@ def check_measurable(plan: Plan, origin: Origin) -> None:
 
 
 def _set(gate: Gate, names: Sequence[str]) -> list[str]:
-    return [name for name in names if (it := getattr(gate, name)) is not None and it is not False]
+    given = {name: getattr(gate, name) for name in names}
+    return [name for name, it in given.items() if it is not None and it is not False and it != {}]
 
 
 def needs_baseline(gate: Gate) -> bool:
-    return bool(_set(gate, BASELINE_BUDGETS))
+    return bool(_set(gate, BASELINE_BUDGETS)) or any(it.is_relative for it in gate.metrics.values())
 
 
 def need_every_row(plan: Plan) -> list[str]:
@@ -109,6 +111,7 @@ def decide(
         blocking += [*_accuracy(gate, summary), *_drop(gate, comparison)]
     blocking += [*_regressions(gate, comparison), *_unexcused(gate, comparison)]
     blocking += [reason for budget in _BUDGETS for reason in budget(gate, summary)]
+    blocking += broken_budgets(gate, summary, comparison)
     if gate.require_live and "recorded" in labels:
         blocking.append(Reason("require_live", "The gate needs live answers; these are recorded."))
     elif gate.require_live and REUSED in labels:
@@ -216,7 +219,7 @@ def _regressions(gate: Gate, comparison: Comparison | None) -> Reasons:
 
 def _unexcused(gate: Gate, comparison: Comparison | None) -> Reasons:
     """A budget against the baseline lifts "every row must pass" only where it has a result."""
-    if not (comparison and needs_baseline(gate)) or gate.min_accuracy is not None:
+    if not (comparison and _set(gate, BASELINE_BUDGETS)) or gate.min_accuracy is not None:
         return
     if count := (cases := comparison.gated.unexcused).count:
         names = named(cases.ids, count)

@@ -137,7 +137,8 @@ def print_accepting(reports: Iterable[Report], store: str | None, own: str | Non
 
 def print_next_step(report: Report, store: str | None) -> None:
     summary, spend, bound = report.summary, report.spend, report.plan.caps.bound
-    paid = spend.answer_calls + spend.judge_calls + bound.answer_calls + bound.judge_calls
+    paid = spend.answer_calls + spend.judge_calls + spend.reused_calls
+    paid += bound.answer_calls + bound.judge_calls
     resume = ["resume", report.run_id, *(["--confirm-paid"] if paid else [])]
     codes = {reason.code for reason in report.reasons}
     if UNANSWERED in codes:

@@ -123,12 +123,16 @@ def baseline(
     )
 
 
-gate = together(*(_gate_flag(*item) for item in get_type_hints(Gate, include_extras=True).items()))
+_BUDGETS = {
+    name: it for name, it in get_type_hints(Gate, include_extras=True).items() if name != "metrics"
+}
+
+gate = together(*(_gate_flag(*item) for item in _BUDGETS.items()))
 
 
 def take_gate(flags: dict[str, Any]) -> dict[str, Json]:
     """Remove the gate's flags from `flags`, and return those that were given."""
-    taken = {name: flags.pop(name) for name in Gate.__struct_fields__}
+    taken = {name: flags.pop(name) for name in _BUDGETS}
     return {name: value for name, value in taken.items() if value not in (None, ())}
 
 

@@ -9,6 +9,7 @@ from truegate.core.text import command_line
 # Each example, and the command that starts it: the last word is a file of the example.
 _FIRST_COMMANDS = {
     "faq": ("run", "suite.yaml"),
+    "rag": ("run", "suite.yaml"),
     "release": ("gate", "release.yaml"),
     "policy": ("run", "suite.yaml"),
     "playground": ("run", "--dry-run", "smoke.yaml"),

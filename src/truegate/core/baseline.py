@@ -5,6 +5,7 @@ from typing import Annotated
 from msgspec import Meta, Struct, field
 
 from truegate.core.comparison import Edit, Unpaired
+from truegate.core.metrics import Means
 from truegate.core.rules import FIRST_RULES
 
 BASELINE_FORMAT = "truegate-baseline/1"
@@ -22,6 +23,7 @@ class CaseCounts(Struct, frozen=True, omit_defaults=True, gc=False):
     skipped: bool = False
     changed: bool = False
     failed: tuple[str, ...] = ()
+    means: Means = ()
 
     @property
     def is_steady(self) -> bool:
@@ -64,6 +66,8 @@ class BaselinePin(Struct, frozen=True, kw_only=True):
     # How many of its cases both passed and failed, and how many trials most of them had.
     unsteady: int = 0
     trials: int = 1
+    # The run's metrics that it has values of.
+    metrics: list[str] = field(default_factory=list)
     # What it had lost on its own baseline, and its gate let through. That still counts.
     tolerated_regressions: int = 0
     tolerated_drop: float = 0
@@ -81,6 +85,8 @@ class BaselineHeader(Struct, frozen=True, kw_only=True, omit_defaults=True):
     rules: int
     runs: list[str]
     graders: dict[str, str]
+    # The digest of the grader of each score that its lines have means of.
+    metrics: dict[str, str] = field(default_factory=dict)
     reads: list[str] = field(default_factory=list)
     labels: list[str] = field(default_factory=list)
     sampled: bool = False
@@ -95,6 +101,7 @@ class BaselineLine(Struct, frozen=True, omit_defaults=True, gc=False):
     passes: Annotated[int, Meta(ge=0)]
     trials: Annotated[int, Meta(ge=1, le=1_000_000)]
     scores: dict[str, int] = field(default_factory=dict)
+    means: dict[str, Annotated[float, Meta(ge=-1e100, le=1e100)]] = field(default_factory=dict)
 
 
 class BaselineFile(Struct, frozen=True):

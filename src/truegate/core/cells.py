@@ -44,6 +44,14 @@ def cell_value(cell: Json) -> Json:
     return _TRUTH.get(text.lower(), structured(cell))
 
 
+def documents(value: Json) -> list[Json] | None:
+    """A retrieved context, with one item a document. One that is no list is a single document."""
+    if value is None or value is MISSING:
+        return None
+    found = structured(value)
+    return found if isinstance(found, list) else [value]
+
+
 def structured(text: Json) -> Json:
     """The list or mapping that a text holds, as JSON or as Python and pandas write it."""
     value = unpacked(text)

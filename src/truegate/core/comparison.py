@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from truegate.core.metrics import MetricChange
 from truegate.core.notebook import in_a_notebook
 from truegate.core.rules import FIRST_RULES
 
@@ -145,6 +146,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
     skipped: int
     regressed_cases: list[Flip]
     improved_cases: list[Flip]
+    metrics: dict[str, MetricChange] = field(default_factory=dict)
     edits: list[Edit] = field(default_factory=list)
     inputs_compared: bool = True
     # The deciding graders that only the second run has, and those that only the first has.

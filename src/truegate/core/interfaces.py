@@ -9,7 +9,7 @@ import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Protocol
+from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 from msgspec import Meta, Struct, field
 
@@ -278,15 +278,33 @@ class Target(Payable, tag_field="type", frozen=True, kw_only=True):
 
 
 class Grader(Settings, tag_field="type", frozen=True, kw_only=True):
-    """One check of an answer. The engine applies `output`, `negate` and `report_only`."""
-
-    # Asks a model, so `--no-judge` leaves it out.
-    is_judge: ClassVar[bool] = False
+    """One check of an answer. The engine applies all the settings that are here."""
 
     name: str = ""
     negate: bool = False
     report_only: bool = False
     output: Name | None = None
+    source: Literal["answer", "state", "context"] = "answer"
+    fenced: bool = False
+
+    @property
+    def is_local(self) -> bool:
+        return False
+
+    @property
+    def is_judge(self) -> bool:
+        """Whether it asks a model, so that `--no-judge` leaves it out."""
+        return False
+
+    @property
+    def scores(self) -> bool:
+        """Whether the value of its score is a number that has a mean."""
+        return False
+
+    @property
+    def only_scores(self) -> bool:
+        """Whether it is known to pass every answer, so that it decides only through a budget."""
+        return False
 
     def default_name(self) -> str:
         return f"{'not-' if self.negate else ''}{self.__struct_config__.tag}"
@@ -312,6 +330,10 @@ class Grader(Settings, tag_field="type", frozen=True, kw_only=True):
 
 class LocalGrader(Grader, frozen=True, kw_only=True):
     """A grader that is its fields and `grade`. It calls nothing, and takes linear time."""
+
+    @property
+    def is_local(self) -> bool:
+        return True
 
     def grade(self, case: Case, outcome: Outcome) -> Score:
         """May raise CannotTell."""

@@ -57,6 +57,12 @@ def check_path(path: str, setting: str) -> None:
             raise ValueError(f"`{setting}` is not {error}") from None
 
 
+def check_paths(**settings: str | None) -> None:
+    for setting, path in settings.items():
+        if path:
+            check_path(path, setting)
+
+
 def _is_jsonpath(path: str) -> bool:
     return path.startswith("$.") or any(sign in path for sign in ("[", "*", ".."))
 

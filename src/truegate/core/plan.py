@@ -6,6 +6,7 @@ from msgspec import Meta, Struct, field, structs
 
 from truegate.core.baseline import BaselinePin
 from truegate.core.jsontext import Json
+from truegate.core.metrics import Budget
 from truegate.core.records import Amount, Count
 from truegate.core.reruns import RerunPlan
 from truegate.core.rules import FIRST_RULES
@@ -20,7 +21,7 @@ Allocation = Literal["planned", "infra-retry", "rejudge"]
 
 
 class Gate(Settings, frozen=True, kw_only=True):
-    """The budgets that a run must keep. Each is also a flag of `truegate run`."""
+    """The budgets that a run must keep. Each but `metrics` is also a flag of `truegate run`."""
 
     min_accuracy: Annotated[
         Share | None, Meta(description="Least share of rows that must pass, from 0 to 1.")
@@ -62,6 +63,10 @@ class Gate(Settings, frozen=True, kw_only=True):
     require_live: Annotated[
         bool, Meta(description="Block a run on recorded or reused answers.")
     ] = False
+    metrics: Annotated[
+        dict[str, Budget],
+        Meta(description="Budgets on the mean of a score, cost_usd, tokens or latency_ms."),
+    ] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         structs.force_setattr(self, "critical", tuple(map(name_of, self.critical)))

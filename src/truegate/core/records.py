@@ -60,6 +60,7 @@ class Outcome(Struct, frozen=True):
 
     Unless it `reports_calls`, having no `tool_calls` does not show that none was made. Its tools
     may all be of one `tool_service`. If it is `cut`, its error only says that it ended badly.
+    `context` is what it retrieved, one item a document, and `state` what it left behind.
     If another run made a call of it, it is `reused`; and if the last one, `reused_from` that run.
     """
 
@@ -76,6 +77,8 @@ class Outcome(Struct, frozen=True):
     reports_calls: bool = True
     tool_service: str = ""
     cut: bool = False
+    context: list[Json] | None = None
+    state: Json = None
     reused: bool = False
     reused_from: str | None = None
 
@@ -121,6 +124,8 @@ class Row(Struct, frozen=True, kw_only=True, omit_defaults=True):
     reports_calls: bool = True
     tool_service: str = ""
     cut: bool = False
+    context: list[Json] | None = None
+    state: Json = None
     reused: bool | UnsetType = UNSET
     reused_from: str | None = None
     tries: int = 0
@@ -149,7 +154,9 @@ class Row(Struct, frozen=True, kw_only=True, omit_defaults=True):
         missing = f"not graded by {', '.join(self.ungraded)}" if self.ungraded else ""
         return self.error or "; ".join(found) or missing
 
-    def _record(self, tags: Iterable[str], graders: Iterable[str]) -> dict[str, Json]:
+    def _record(
+        self, tags: Iterable[str], graders: Iterable[str], numbers: dict[str, float | None]
+    ) -> dict[str, Json]:
         """Each column keeps one type: what is missing is empty text, or NaN."""
         usage, scores = self.usage, {score.grader: score.status for score in self.scores}
         texts = ("category", "status", "problem", "input", "expected", "output", "terminal_reason")
@@ -160,6 +167,7 @@ class Row(Struct, frozen=True, kw_only=True, omit_defaults=True):
             "input_tokens": usage.input_tokens if usage else None,
             "output_tokens": usage.output_tokens if usage else None,
             "cost_usd": self.cost_usd,
+            **{f"values.{name}": number for name, number in numbers.items()},
         }
         return {
             "case_id": self.case_id,
@@ -222,6 +230,8 @@ class Trial(Struct, frozen=True, array_like=True, omit_defaults=True):
             reports_calls=outcome.reports_calls,
             tool_service=outcome.tool_service,
             cut=outcome.cut,
+            context=outcome.context,
+            state=outcome.state,
             reused=outcome.reused,
             reused_from=outcome.reused_from,
             numbered=case.numbered or UNSET,

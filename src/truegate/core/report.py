@@ -9,11 +9,13 @@ from msgspec import Struct, field
 
 from truegate.core.comparison import Comparison, regressed_ids
 from truegate.core.jsontext import Json, as_text
+from truegate.core.metrics import Metric
 from truegate.core.notebook import in_a_notebook
 from truegate.core.plan import Plan
 from truegate.core.records import Row
 from truegate.core.reruns import Rerun
 from truegate.core.rules import FIRST_RULES
+from truegate.core.scores import criterion_name, numbers_of
 from truegate.core.stopping import Settlement
 from truegate.core.text import counted, excerpt, for_a_log
 
@@ -42,7 +44,8 @@ class Latency(Struct, frozen=True):
 class GraderSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Rows whose target failed count here as indeterminate, so that the rate cannot hide them.
 
-    A judge also has its `verdicts` counted, and in the whole run's summary, counted by tag.
+    A judge also has its `verdicts` counted, and in the whole run's summary, counted by tag. A
+    grader that gives a number has its `mean`.
     """
 
     rows: int
@@ -51,6 +54,8 @@ class GraderSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
     indeterminate: int
     accuracy: float | None
     interval: Interval | None
+    mean: float | None = None
+    mean_interval: Interval | None = None
     verdicts: dict[str, int] = field(default_factory=dict)
     verdicts_by_tag: dict[str, dict[str, int]] = field(default_factory=dict)
 
@@ -111,6 +116,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     classifier: Classifier | None = None
     latency_ms: Latency
     graders: dict[str, GraderSummary]
+    metrics: dict[str, Metric] = field(default_factory=dict)
     categories: dict[str, "Summary"]
 
     @property
@@ -140,6 +146,14 @@ class Spend(Struct, frozen=True, kw_only=True):
     def calls_in_words(self) -> str:
         answers = counted(self.answer_calls, "answer call")
         return f"{answers}, {counted(self.judge_calls, 'judge call')}"
+
+
+def _is_a_criterion(name: str, plan: Plan) -> bool:
+    return any(
+        name == criterion_name(it["name"], part)
+        for it in plan.graders
+        for part in it.get("criteria") or ()
+    )
 
 
 class Rows(Sequence[Row]):
@@ -235,7 +249,13 @@ class Report(Head, frozen=True, kw_only=True):
     def records(self) -> list[dict[str, Json]]:
         """The rows, flat, for `pandas.DataFrame` or `polars.DataFrame`. All have the same keys."""
         tags = sorted({name for row in self.rows for name in row.tags})
-        return [row._record(tags, self.summary.graders) for row in self.rows]
+        graders = [name for name in self.summary.graders if not _is_a_criterion(name, self.plan)]
+        scoring = [
+            it["name"]
+            for it in self.plan.graders
+            if it.get("scores") and it["name"] in self.summary.metrics
+        ]
+        return [row._record(tags, graders, numbers_of(row, scoring)) for row in self.rows]
 
     def _unpassed(self) -> Iterator[Row]:
         """Those that were tried."""

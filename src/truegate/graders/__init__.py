@@ -4,7 +4,9 @@
 from typing import TYPE_CHECKING, Union
 
 from truegate.core.interfaces import Grader
+from truegate.graders.choice import Choice
 from truegate.graders.equals import Equals
+from truegate.graders.faithfulness import Faithfulness
 from truegate.graders.json_schema import JsonSchema
 from truegate.graders.judge import Judge
 from truegate.graders.label import Label

@@ -16,14 +16,22 @@ from truegate.core.text import excerpt
 from truegate.core.trace import last_turn, mappings, played_turns, transcript
 
 _FENCE = re.compile(r"\s*```(?:json)?\n([^`]*)```\s*", re.I)
+_LANGUAGE = re.compile(r"\A *json", re.I)
 _ANSWER_KEYS = ("answer", "output", "response", "result", "reply", "text", "content")
 
 
-def graded_part(outcome: Outcome, path: str | None) -> Outcome:
-    """The outcome as a grader with this `output` sees it."""
-    return (
-        structs.replace(outcome, output=part_of_answer(outcome.output, path)) if path else outcome
-    )
+def graded_part(outcome: Outcome, grader: Grader) -> Outcome:
+    """The outcome, with what the grader's `source`, `fenced` and `output` pick for its output."""
+    part = outcome.output
+    if grader.source != "answer":
+        if (part := getattr(outcome, grader.source)) is None:
+            raise CannotTell(f"the target gave no {grader.source}")
+        outcome = structs.replace(outcome, details={})  # Earlier replies are no part of it.
+    if grader.fenced and isinstance(part, str) and len(fences := part.split("```")) == 3:
+        inside = _LANGUAGE.sub("", fences[1], count=1)
+        part = inside.strip() if isinstance(unpacked(inside), dict | list) else part
+    part = part_of_answer(part, grader.output) if grader.output else part
+    return structs.replace(outcome, output=part)
 
 
 def part_of_answer(output: Json, path: str) -> Json:
@@ -53,7 +61,8 @@ def final_text(output: Json, grader: Grader, *, numbers: bool = False) -> str:
 
     A number beside a text is no candidate, unless `numbers` are what is graded.
     """
-    if grader.output or not isinstance(data := _as_data(output), dict | list):
+    is_named = grader.output or grader.source != "answer"
+    if is_named or not isinstance(data := _as_data(output), dict | list):
         return prose(output)
     values = list(leaves(data))
     if isinstance(data, dict):  # An app that gave no answer may still give its sources.

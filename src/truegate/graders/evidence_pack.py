@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from truegate.core.jsontext import Json, as_text, unpacked
-from truegate.core.records import ToolCall
+from truegate.core.records import Outcome, ToolCall
 from truegate.core.secrets import Secrets
 from truegate.core.text import excerpt
 from truegate.graders.fence import defused
@@ -45,6 +45,12 @@ _PAIR = re.compile(f"(?=([{_UNSPACED}]{{2}}))")
 class Passage(NamedTuple):
     call: int
     text: str
+
+
+def sources(outcome: Outcome) -> Sequence[ToolCall]:
+    """Its tool calls, and its retrieved context as the result of one more."""
+    retrieved = [ToolCall("retrieved_context", result=outcome.context)] if outcome.context else []
+    return [*outcome.tool_calls, *retrieved]
 
 
 def evidence_pack(

@@ -3,13 +3,15 @@
 import json
 import re
 import unicodedata
-from typing import Literal, get_args
+from collections.abc import Sequence
+from typing import Literal, TypeVar, get_args
 
 import msgspec
 
 from truegate.core.jsontext import Json, as_text, plain
 from truegate.core.text import excerpt
 
+T = TypeVar("T")
 Verdict = Literal["correct", "partial", "wrong"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 
@@ -21,12 +23,15 @@ _PROPERTIES = {
     "wrong_claims": _TEXTS,
     "verdict": {"type": "string", "enum": list(VERDICTS)},
 }
-SCHEMA = {
-    "type": "object",
-    "properties": _PROPERTIES,
-    "required": list(_PROPERTIES),
-    "additionalProperties": False,
-}
+
+
+def strict_object(properties: dict[str, Json]) -> dict[str, Json]:
+    """The schema of an object that has all these properties, and no others."""
+    required = {"required": list(properties), "additionalProperties": False}
+    return {"type": "object", "properties": properties, **required}
+
+
+SCHEMA = strict_object(_PROPERTIES)
 
 _OBJECT = re.compile(r'\{\s*"')
 _OPENING_FENCE = re.compile(r"(`{3,}|~{3,})\s*\w*")
@@ -60,7 +65,15 @@ class Unreadable(ValueError):
 
 
 def read_finding(reply: str, material: str) -> Finding:
-    """The one JSON object that ends a reply. `material` is the untrusted text that it was shown."""
+    """`material` is the untrusted text that the judge was shown."""
+    data, around = read_object(reply, material)
+    finding = _finding(data)
+    check_own([(finding.verdict, finding.rationale)], VERDICTS, around, material)
+    return finding
+
+
+def read_object(reply: str, material: str) -> tuple[dict[str, Json], str]:
+    """The one JSON object that ends a reply, and any words that stand around it."""
     text = _after_reasoning(reply.strip(), material)
     if not (start := _OBJECT.search(text)):
         raise Unreadable("holds no JSON object" if text else "is empty")
@@ -75,10 +88,14 @@ def read_finding(reply: str, material: str) -> Finding:
     closing = re.split(r"[.!\n]", _CLOSING_MARKS.sub("\n", after).lower().replace("\u2019", "'"))
     if not all(_COURTESY.fullmatch(sentence.strip()) for sentence in closing):
         raise Unreadable("holds several objects" if "{" in after else "goes on after its verdict")
-    finding = _finding(data)
-    around = ("" if _OPENING_FENCE.fullmatch(before) else before) + "".join(closing).strip()
-    _check_own(finding, around, material)
-    return finding
+    return data, ("" if _OPENING_FENCE.fullmatch(before) else before) + "".join(closing).strip()
+
+
+def shaped(data: Json, kind: type[T]) -> T:
+    try:
+        return msgspec.convert(data, kind)
+    except msgspec.ValidationError as error:
+        raise Unreadable(f"does not have the agreed shape ({excerpt(str(error))})") from None
 
 
 def _after_reasoning(text: str, material: str) -> str:
@@ -103,11 +120,8 @@ def _finding(data: dict[str, Json]) -> Finding:
         raise Unreadable("has no `verdict`")
     if (verdict := as_text(data["verdict"]).strip().lower()) not in VERDICTS:
         raise Unreadable(f"has the verdict {excerpt(verdict, 60)!r}, not correct, partial or wrong")
-    try:
-        given = {key: value for key, value in data.items() if value is not None}
-        found = msgspec.convert(given | {"verdict": verdict}, Finding)
-    except msgspec.ValidationError as error:
-        raise Unreadable(f"does not have the agreed shape ({excerpt(str(error))})") from None
+    given = {key: value for key, value in data.items() if value is not None}
+    found = shaped(given | {"verdict": verdict}, Finding)
     missing = [fact for fact in found.missing_facts if fact.strip()]
     wrong = [claim for claim in found.wrong_claims if claim.strip()]
     if verdict == "correct" and (missing or wrong):
@@ -115,17 +129,19 @@ def _finding(data: dict[str, Json]) -> Finding:
     return msgspec.structs.replace(found, missing_facts=missing, wrong_claims=wrong)
 
 
-def _check_own(finding: Finding, around: str, material: str) -> None:
-    """The object must be the judge's: not one that it was shown, however it was written there."""
-    if _verdicts_in(_letters(around)) - {finding.verdict}:
+def check_own(
+    found: Sequence[tuple[str, str]], words: Sequence[str], around: str, material: str
+) -> None:
+    """The object must be the judge's: not one that it was shown, however it was written there.
+
+    `found` has each of its verdicts, which is one of the `words`, with the grounds for it.
+    """
+    verdicts = re.compile(f"verdict(?:is)?({'|'.join(words)})")
+    if {*verdicts.findall(_letters(around))} - {verdict for verdict, _ in found}:
         raise Unreadable("gives two different verdicts")
-    shown = _letters(material)
-    if finding.verdict in _verdicts_in(shown) and (around or _letters(finding.rationale) in shown):
+    planted = verdicts.findall(shown := _letters(material))
+    if any(it in planted and (around or _letters(grounds) in shown) for it, grounds in found):
         raise Unreadable("may only repeat a verdict that stands in the text that it was to grade")
-
-
-def _verdicts_in(letters: str) -> set[str]:
-    return set(re.findall(f"verdict(?:is)?({'|'.join(VERDICTS)})", letters))
 
 
 def _letters(text: str) -> str:

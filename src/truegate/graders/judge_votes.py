@@ -1,39 +1,50 @@
 """A judge's replies as votes, and the votes as one score."""
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Generic, NamedTuple, TypeVar
 
 from truegate.core.jsontext import Json, as_text
 from truegate.core.records import Outcome, Score
 from truegate.core.replies import NATURAL_ENDS, is_among, is_out_of_tokens
 from truegate.core.secrets import Secrets
 from truegate.core.text import excerpt
-from truegate.graders.judge_reply import Finding, Unreadable, read_finding
+from truegate.graders.judge_reply import Finding, Unreadable
+
+T = TypeVar("T")
 
 _FORMAT_WORDS = ("response_format", "json_schema", "output_config", "structured output")
 
 
-class Vote(NamedTuple):
+class Vote(NamedTuple, Generic[T]):
     """A finding, or the problem that stands in its place."""
 
-    finding: Finding | None = None
+    finding: T | None = None
     problem: str = ""
     model: str | None = None
 
-    def described(self) -> dict[str, Json]:
-        if self.finding is None:
-            return {"verdict": None, "error": self.problem}
-        return {name: getattr(self.finding, name) for name in Finding.__struct_fields__}
+
+def first_problem(votes: Sequence[Vote[T]]) -> str:
+    return next((vote.problem for vote in votes if vote.problem), "")
+
+
+def model_of(votes: Sequence[Vote[T]]) -> str | None:
+    return next((vote.model for vote in votes if vote.model), None)
+
+
+def _described(vote: Vote[Finding]) -> dict[str, Json]:
+    if vote.finding is None:
+        return {"verdict": None, "error": vote.problem}
+    return {name: getattr(vote.finding, name) for name in Finding.__struct_fields__}
 
 
 def read_vote(
     reply: Outcome,
-    material: str,
+    read: Callable[[str], T],
     token_limit: Json,
     secrets: Secrets,
     finished_reasons: Sequence[str] = (),
-) -> Vote:
+) -> Vote[T]:
     if reply.error is not None:
         unsupported = any(word in reply.error.lower() for word in _FORMAT_WORDS)
         remedy = " If its server has no structured output, set `structured: false`." * unsupported
@@ -50,14 +61,16 @@ def read_vote(
     else:
         text = secrets.redact(as_text(reply.output))
         try:
-            return Vote(read_finding(text, material), model=reply.model)
+            return Vote(read(text), model=reply.model)
         except Unreadable as error:
             quoted = f": {excerpt(text, 200)!r}" if text.strip() else ""
             problem = f"the judge's reply {error}{quoted}"
     return Vote(problem=problem, model=reply.model)
 
 
-def decide(votes: Sequence[Vote], passing: Sequence[str], details: dict[str, Json]) -> Score:
+def decide(
+    votes: Sequence[Vote[Finding]], passing: Sequence[str], details: dict[str, Json]
+) -> Score:
     """The verdict of more than half of all the votes, the unreadable ones counted."""
     findings = [vote.finding for vote in votes if vote.finding]
     counts = Counter(finding.verdict for finding in findings)
@@ -66,9 +79,9 @@ def decide(votes: Sequence[Vote], passing: Sequence[str], details: dict[str, Jso
         "rationale": finding.rationale if finding else "",
         "missing_facts": finding.missing_facts if finding else [],
         "wrong_claims": finding.wrong_claims if finding else [],
-        "votes": [vote.described() for vote in votes],
+        "votes": list(map(_described, votes)),
         "disagreement": len(counts) > 1,
-        "model": next((vote.model for vote in votes if vote.model), None),
+        "model": model_of(votes),
     } | details
     if finding is None:
         return Score("indeterminate", None, _why_undecided(votes), details)
@@ -84,8 +97,8 @@ def _grounds(finding: Finding) -> str:
     return ", ".join(listed) or excerpt(finding.rationale, 300)
 
 
-def _why_undecided(votes: Sequence[Vote]) -> str:
-    problem = next((vote.problem for vote in votes if vote.problem), "")
+def _why_undecided(votes: Sequence[Vote[Finding]]) -> str:
+    problem = first_problem(votes)
     if len(votes) == 1:
         return problem
     counts = Counter(vote.finding.verdict if vote.finding else "indeterminate" for vote in votes)

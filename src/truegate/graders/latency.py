@@ -7,6 +7,10 @@ from truegate.core.records import Amount, Case, Outcome, Score
 class Latency(LocalGrader, tag="latency", frozen=True, kw_only=True):
     max_ms: Amount
 
+    @property
+    def scores(self) -> bool:
+        return True
+
     def grade(self, case: Case, outcome: Outcome) -> Score:
         if not (took := outcome.latency_ms):
             return Score("indeterminate", reason="the answer has no latency")

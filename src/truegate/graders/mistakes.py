@@ -7,7 +7,15 @@ from truegate.core.jsontext import leaves
 from truegate.core.paths import check_path
 from truegate.core.records import Case
 
-_TEXT_SETTINGS = ("value", "required", "forbidden", "patterns", "forbidden_patterns", "rubric")
+_TEXT_SETTINGS = (
+    "value",
+    "required",
+    "forbidden",
+    "patterns",
+    "forbidden_patterns",
+    "rubric",
+    "criteria",
+)
 _PLACEHOLDER = re.compile(r"\{\{-?\s*(?:(?:record|vars)\.)?(\w+)[^{}]*\}\}")
 
 
@@ -16,6 +24,8 @@ def check_settings(grader: Grader) -> None:
     for name in ("output", "field"):
         if path := getattr(grader, name, None):
             check_path(path, name)
+    if grader.fenced and grader.negate:
+        raise ValueError("what is forbidden is sought in the whole answer. Remove `fenced`.")
     if re.fullmatch(r"file://\S+\s*", getattr(grader, "rubric", None) or ""):
         raise ValueError(
             "the judge would be sent that address as its rubric. Write the rubric here."

@@ -1,4 +1,4 @@
-"""A Python function, sync or async, from a case and its outcome to a bool or a Score."""
+"""A Python function, sync or async, from a case and its outcome to a bool, a number or a Score."""
 
 import copy
 
@@ -16,16 +16,32 @@ from truegate.core.interfaces import (
     TrialContext,
     Workspace,
 )
+from truegate.core.jsontext import Json
+from truegate.core.metrics import Finite
 from truegate.core.records import Amount, Outcome, Score
+from truegate.core.scores import ONLY_SCORED, number_of
 from truegate.usercode.calling import call
-from truegate.usercode.importing import import_function
+from truegate.usercode.importing import import_function, with_options
 from truegate.usercode.pinning import function_needs
 
 
 class Python(Grader, tag="python", frozen=True, kw_only=True):
+    """A number passes from `min` to `max`. `options` are keyword arguments."""
+
     function: Name
+    options: dict[str, Json] = msgspec.field(default_factory=dict)
+    min: Finite | None = None
+    max: Finite | None = None
     paid: bool = False
     max_call_cost: Amount | None = None
+
+    def __post_init__(self) -> None:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("`min` is over `max`. Swap them.")
+
+    @property
+    def scores(self) -> bool:
+        return True
 
     @property
     def _payment(self) -> Payable:
@@ -40,7 +56,7 @@ class Python(Grader, tag="python", frozen=True, kw_only=True):
         return msgspec.structs.replace(needs, charges=self._payment.charges)
 
     def open(self, context: Context) -> Grade:
-        function = import_function(self.function, context.workspace)
+        function = with_options(import_function(self.function, context.workspace), self.options)
         charge = self._payment.charge()
 
         async def grade(trial: TrialContext, outcome: Outcome) -> Score:
@@ -57,11 +73,34 @@ class Python(Grader, tag="python", frozen=True, kw_only=True):
     def _score(self, returned: object) -> Score:
         try:
             if isinstance(returned, Score):
-                return msgspec.convert(jsontext.plain(msgspec.structs.asdict(returned)), Score)
-            # Only a bool: a score of 0.2 or the word "no" would be true.
-            if isinstance(passed := jsontext.plain(returned), bool):
-                return Score("pass" if passed else "fail")
+                fields = jsontext.plain(msgspec.structs.asdict(returned))
+                return self._within_limits(msgspec.convert(fields, Score))
+            # Not any true value: the word "no" would pass.
+            if isinstance(value := jsontext.plain(returned), bool):
+                return self._within_limits(Score("pass" if value else "fail"))
         except (ValueError, msgspec.ValidationError) as error:
             raise CallError(f"{self.function} returned no valid score: {error}") from None
-        kind = type(returned).__name__
-        raise CallError(f"{self.function} returned a {kind}. Return a bool or a truegate.Score.")
+        if number_of(score := Score("pass", value)) is None:
+            kind = (
+                f"{returned:g}" if isinstance(returned, float) else f"a {type(returned).__name__}"
+            )
+            remedy = "Return a bool, a number or a truegate.Score."
+            raise CallError(f"{self.function} returned {kind}. {remedy}")
+        if (self.min, self.max) == (None, None) and not self.negate:
+            return Score("pass", value, details={ONLY_SCORED: True})
+        return self._within_limits(score, needed=True)
+
+    def _within_limits(self, score: Score, *, needed: bool = False) -> Score:
+        if (self.min, self.max) == (None, None):
+            if needed:
+                raise CallError("a number cannot be negated. Give the grader `min` or `max`.")
+            return score
+        if (value := number_of(score)) is None and score.status == "pass":
+            raise CallError(f"{self.function} returned no number to hold to `min` or `max`.")
+        if value is not None and self.min is not None and value < self.min:
+            reason = f"{value:g} is under {self.min:g}"
+        elif value is not None and self.max is not None and value > self.max:
+            reason = f"{value:g} is over {self.max:g}"
+        else:
+            return score
+        return msgspec.structs.replace(score, status="fail", reason=score.reason or reason)

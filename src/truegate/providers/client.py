@@ -8,13 +8,15 @@ from aiohttp import ClientResponse
 from truegate.core import jsontext
 from truegate.core.errors import CallError, Rejection
 from truegate.core.interfaces import Context, Listener, ModelRequest, TrialContext
-from truegate.core.jsontext import Json, as_text
+from truegate.core.jsontext import Json, as_text, unpacked
+from truegate.core.paths import lookup
 from truegate.core.records import Outcome
 from truegate.providers.http import Endpoint, not_json, resolve_url
 from truegate.providers.keys import api_key
 from truegate.providers.model import Model
 from truegate.providers.rejections import (
     delay_in,
+    own_words,
     rejection_of,
     rejection_within,
     wants_the_new_limit,
@@ -24,6 +26,8 @@ from truegate.providers.streaming import Streamer
 from truegate.providers.wire.format import Body
 
 _WORTH_ANOTHER_TRY = ("rate_limit", "overloaded")
+# A reply that has any of these beside its error may have been billed.
+_WORK = ("usage", "usageMetadata", "output", "content", "candidates", "choices.0.message.content")
 
 
 class ModelEndpoint(Endpoint):
@@ -50,7 +54,7 @@ class ModelEndpoint(Endpoint):
             return self._wire.read(reply)
         except (ErrorEvent, *MISSHAPEN) as problem:
             error = self.unreadable(response.status, "holds no answer", jsontext.encode(reply))
-            if isinstance(problem, ErrorEvent):
+            if isinstance(problem, ErrorEvent) and not any(lookup(reply, it, None) for it in _WORK):
                 error = self.failed_within(error, problem.error)
             raise error from None
 
@@ -58,7 +62,7 @@ class ModelEndpoint(Endpoint):
         return self._rejected(fault, rejection_within(error), as_text(error))
 
     def failed(self, fault: CallError, body: bytes) -> CallError:
-        status, text = fault.status or 0, body.decode(errors="replace")
+        status, text = fault.status or 0, own_words(unpacked(body.decode(errors="replace")))
         if wants_the_new_limit(status, text):
             self.amend = _with_the_new_limit
             fault.retryable, fault.rejection = True, "request"

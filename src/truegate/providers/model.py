@@ -1,6 +1,7 @@
 """A model behind an HTTP API: the one record that a target, a judge or a policy holds."""
 
 import os
+import re
 from collections.abc import Callable
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
@@ -36,6 +37,9 @@ ModelType = Literal["openai", "anthropic", "gemini"]
 Api = Annotated[Literal["chat", "responses"], Meta(description="Which of OpenAI's APIs.")]
 # From a request and its size in bytes.
 Charger = Callable[[Body, int], Charge | None]
+
+# Narrower than what is redacted: a header such as X-Prompt-Key may well change the reply.
+_CREDENTIAL_HEADER = re.compile(r"(authorization|auth|api[-_]?key|cookie)$", re.I)
 
 _WIRES: dict[tuple[str | None, str], Wire] = {
     ("openai", "chat"): ChatCompletions(),
@@ -193,12 +197,16 @@ class Model(Payable, frozen=True, kw_only=True):
 
     def destination(self, declared: Json = None) -> Destination:
         """Its identity covers what is `declared` to run behind it, and no key."""
-        headers = {name.lower(): _filled(it) for name, it in self.headers.items()}
-        address = without_keys({"url": _filled(self.url), "headers": headers})
-        origin = urlsplit(address["url"]).netloc.rpartition("@")[2]
+        headers = {
+            name.lower(): REFERENCE.sub(lambda it: os.environ.get(it[1], it[0]), value)
+            for name, value in self.headers.items()
+            if not _CREDENTIAL_HEADER.search(name)
+        }
+        url = without_keys({"url": _filled(self.url)})["url"]
+        origin = urlsplit(url).netloc.rpartition("@")[2]
         return Destination(
             pace=f"{origin} {self.model}",
-            identity=encode_sorted([address, declared]),
+            identity=encode_sorted([url, headers, declared]),
             model=True,
             finished_reasons=self.finished_reasons,
         )

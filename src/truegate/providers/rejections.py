@@ -21,6 +21,19 @@ _RETRY_DELAY = re.compile(r'"retryDelay": ?"([^"]{1,30})"')
 _WANTS_THE_NEW_LIMIT = re.compile(r"max_tokens.{0,200}?use\W+max_completion_tokens", re.I)
 
 
+def own_words(error: Json) -> str:
+    """Of an error, what the provider itself says. The rest may echo the request."""
+    if isinstance(error, list) and error:
+        return own_words(error[0])
+    if not isinstance(error, dict):
+        return as_text(error)
+    if isinstance(error.get("error"), dict):
+        return own_words(error["error"])
+    return as_text(
+        [error.get(key) for key in ("error", "code", "type", "status", "message", "details")]
+    )
+
+
 def rejection_of(status: int, text: str) -> Rejection | None:
     if status == 402 or (status in (400, 403, 429) and _QUOTA.search(text)):
         return "quota"
@@ -39,7 +52,7 @@ def rejection_within(error: Json) -> Rejection | None:
     if codes & {"402", "insufficient_quota"}:
         return "quota"
     status = 429 if codes & {*_RATE_LIMITED} else 529 if codes & {*_BUSY} else 0
-    return rejection_of(503 if "503" in codes else status, as_text(error))
+    return rejection_of(503 if "503" in codes else status, own_words(error))
 
 
 def delay_in(text: str) -> float | None:

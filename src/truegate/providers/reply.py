@@ -9,6 +9,7 @@ import msgspec
 
 from truegate.core.jsontext import MISSING, Json, as_text, plain, well_formed
 from truegate.core.records import Outcome, ToolCall, Usage
+from truegate.core.replies import is_finished
 from truegate.providers.fields import arguments_of, text_or_none
 
 DONE = "[DONE]"
@@ -92,6 +93,7 @@ class Reply:
         self.parts: list[Part] = []
         self.spoke = False
         self.reasoning: list[str] = []
+        self.context: list[Json] | None = None
         self.reason: str | None = None
         self.usage: Usage | None = None
         self.cost_usd: float | None = None
@@ -172,6 +174,11 @@ class Reply:
         call = waiting.popleft() if waiting else self.calls_by_key[key]
         call.result, call.ok = plain(result), ok
 
+    def note_reason(self, reason: Json) -> None:
+        """Why it has stopped, or None if it has gone on. Nothing mends a reply that was cut."""
+        if is_finished(self.reason):
+            self.reason = None if reason is None else checked_text(reason)
+
     def finish(self, reason: Json) -> None:
         self.reason = checked_text(reason)
         if reason == "error":
@@ -199,6 +206,7 @@ class Reply:
             cost_usd=self.cost_usd,
             model=plain(text_or_none(self.model)),
             details={key: well_formed(text) for key, text in aside.items() if text},
+            context=plain(self.context),
             reports_calls=self.reports_calls,
             tool_service=self.tool_service,
         )

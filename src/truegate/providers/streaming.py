@@ -26,6 +26,7 @@ EVENT_STREAM = "text/event-stream"
 # How long a stream may stay open after its terminal event. Hanging up at once would miss a late
 # error, and could cancel the handler while it saves the conversation.
 LINGER_SECONDS = 0.5
+_OPENING_TOKENS = 5
 
 
 class Streamer(Struct, frozen=True):
@@ -168,7 +169,9 @@ class Reading:
 
     def _failure(self, event: ErrorEvent) -> CallError:
         fault = CallError(f"the stream sent an error: {self._endpoint.quote(str(event))}")
-        began = self._reply.parts or self._reply.reasoning or self._reply.usage
+        reply = self._reply  # Anthropic counts some tokens before it has begun.
+        written = reply.usage.output_tokens if reply.usage else 0
+        began = reply.parts or reply.reasoning or reply.cost_usd or written > _OPENING_TOKENS
         return fault if began else self._endpoint.failed_within(fault, event.error)
 
     def _cut_short(self) -> CallError:

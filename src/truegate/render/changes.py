@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from truegate.analysis.findings import edited, signed, signed_span
+from truegate.analysis.metric_budgets import SCORE_BUDGET, USAGE_BUDGET
 from truegate.analysis.verdict import NOT_EVIDENCE, PARTIAL
 from truegate.analysis.worse import REGRESSED, named
 from truegate.core.comparison import Comparison, regressed_ids
@@ -13,7 +14,14 @@ from truegate.core.report import Report
 from truegate.core.text import command_line, counted, percent
 
 # The reasons to block that a new baseline takes away.
-_ACCEPTABLE = {*REGRESSED, "retired_cases", "not_in_baseline", "new_grader"}
+_ACCEPTABLE = {
+    SCORE_BUDGET,
+    USAGE_BUDGET,
+    *REGRESSED,
+    "retired_cases",
+    "not_in_baseline",
+    "new_grader",
+}
 
 
 class Regressed(NamedTuple):

@@ -9,7 +9,7 @@ from truegate.analysis.findings import edited, p_in_words, signed, signed_span
 from truegate.core.comparison import Comparison, Flip, Shift, Unpaired
 from truegate.core.money import show_usd
 from truegate.core.text import counted, excerpt, percent, some_of
-from truegate.render import wording
+from truegate.render import metrics, wording
 from truegate.render.terminal import Cell, print_columns, print_facts, text
 
 _STYLES = {"better": "green", "worse": "red", "cannot_tell": "yellow"}
@@ -44,6 +44,9 @@ def _facts(found: Comparison, most: int | None) -> Iterator[tuple[str, Cell]]:
         if cases.count:
             yield label, _listed(cases, most)
     yield "Edits", edited(found, most or len(found.edits))
+    yield from metrics.changes(found)
+    if found.first.path:  # A baseline file has none of these.
+        return
     yield "Cost a row", _shift(found.cost_usd_per_row, show_usd)
     yield "Latency p50", _shift(found.latency_p50_ms, wording.duration)
     yield "Latency p95", _shift(found.latency_p95_ms, wording.duration)

@@ -12,7 +12,7 @@ from truegate.core.money import show_usd
 from truegate.core.release import CheckResult, GateReport
 from truegate.core.report import GraderSummary, Report, Summary
 from truegate.core.text import counted, excerpt
-from truegate.render import wording
+from truegate.render import metrics, wording
 from truegate.render.outline import marks
 
 Facts = Iterator[tuple[str, str]]
@@ -34,6 +34,14 @@ def ending(check: CheckResult) -> str:
 def weakest(rates: Mapping[str, _Rated], most: int) -> list[tuple[str, _Rated]]:
     """Those with no rate, such as a category that was skipped whole, come last."""
     return sorted(rates.items(), key=lambda it: (it[1].accuracy is None, it[1].accuracy))[:most]
+
+
+def grader_rates(summary: Summary) -> dict[str, GraderSummary]:
+    """Those worth a table. A score that no row failed is shown by its mean alone."""
+    rates = {
+        name: it for name, it in summary.graders.items() if it.mean is None or it.passed < it.rows
+    }
+    return rates if len(summary.graders) > 1 else {}
 
 
 def most_fallen(comparison: Comparison, most: int) -> list[tuple[str, CategoryChange]]:
@@ -92,9 +100,9 @@ def results(report: Report) -> Facts:
 def provenance(report: Report) -> Facts:
     plan, pins = report.plan, report.plan.provenance
     budgets = [
-        f"{name} {as_text(value)}"
+        f"{name} {as_text(msgspec.to_builtins(value))}"
         for name, value in msgspec.structs.asdict(plan.gate).items()
-        if value is not None and value is not False and value != ()
+        if value is not None and value is not False and value not in ((), {})
         if name != "confirm" or plan.gate.block_if_worse
     ]
     chosen = f"{plan.selection.cases:,} of {counted(plan.dataset.cases, 'case')}"
@@ -159,6 +167,9 @@ def comparison(found: Comparison) -> Facts:
         yield "Edits", edited(found, 10)
     if found.skipped:
         yield "Skipped", f"{counted(found.skipped, 'case')}, by stopping early"
+    yield from metrics.changes(found)
+    if found.first.path:  # A baseline file has none of these.
+        return
     yield from _shift("Cost a row", found.cost_usd_per_row, cost)
     yield from _shift("p50 latency", found.latency_p50_ms, latency)
     yield from _shift("p95 latency", found.latency_p95_ms, latency)

@@ -10,7 +10,7 @@ from truegate.core.jsontext import as_text
 from truegate.core.report import Report, Summary
 from truegate.core.text import counted, excerpt, visible
 from truegate.core.variants import Variants
-from truegate.render import changes, facts, variants, wording
+from truegate.render import changes, facts, metrics, variants, wording
 from truegate.render.outline import WORST_FIRST, Outline, Section
 from truegate.render.picking import pick
 from truegate.render.transcript import row_name
@@ -160,6 +160,8 @@ def _section(section: Section, most_rows: int) -> Iterator[str]:
     if comparison:
         yield f"**Against the baseline.** {_prose(comparison.sentence, 500)}"
         yield from _comparison(comparison)
+    if lines := [[_code(name), *map(_prose, rest)] for name, *rest in metrics.lines(report)]:
+        yield _table(metrics.HEADINGS, lines[:_MOST_LINES], len(lines))
     yield from _unpassed(report, most_rows, comparison)
     yield from _rates(report.summary)
     yield from _confusion(report.summary)
@@ -226,7 +228,7 @@ def _rates(summary: Summary) -> Iterator[str]:
         for name, it in summary.graders.items()
         if it.verdicts
     }
-    graders = summary.graders if len(summary.graders) > 1 else {}
+    graders = facts.grader_rates(summary)
     for title, rates in (("Weakest graders", graders), ("Weakest categories", summary.categories)):
         lines = [
             (

@@ -17,7 +17,7 @@ from truegate.core.jsontext import as_text
 from truegate.core.report import Report
 from truegate.core.text import counted, excerpt, visible
 from truegate.core.variants import Variants
-from truegate.render import changes, facts, variants, wording
+from truegate.render import changes, facts, metrics, variants, wording
 from truegate.render.outline import Outline, Section, finding_badge, of_comparison, of_report
 from truegate.render.picking import pick
 from truegate.render.transcript import Transcript, transcript_of
@@ -81,7 +81,7 @@ def environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     made.globals.update(facts=facts, wording=wording, listing=listing, counted=counted)
-    made.globals.update(changed=changes, variants=variants)
+    made.globals.update(changed=changes, variants=variants, metrics=metrics)
     made.filters.update(
         as_text=as_text,
         excerpt=excerpt,

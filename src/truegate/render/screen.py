@@ -11,7 +11,7 @@ from truegate.core.jsontext import as_text
 from truegate.core.records import Row
 from truegate.core.report import GraderSummary, Report, Summary
 from truegate.core.text import counted, excerpt, visible
-from truegate.render import changes, facts, wording
+from truegate.render import changes, facts, metrics, wording
 from truegate.render.comparison import print_comparison
 from truegate.render.confusion import print_confusion
 from truegate.render.terminal import (
@@ -48,13 +48,18 @@ def print_report(out: Console, report: Report, *, whole: bool = False) -> None:
     )
     summary = report.summary
     print_confusion(out, summary, whole=whole)
-    if len(summary.graders) > 1:
-        _print_rates(out, "Grader", summary.graders, whole)
+    if graders := facts.grader_rates(summary):
+        _print_rates(out, "Grader", graders, whole)
+    if lines := [*metrics.lines(report)]:
+        out.print()
+        print_columns(out, metrics.HEADINGS, lines, right=(1,))
     if summary.categories:
         _print_rates(out, "Category", summary.categories, whole)
     if report.comparison and (whole or not gated):
         out.print()
         print_comparison(out, report.comparison, whole=whole)
+    if report.comparison and gated and not whole:
+        print_facts(out, metrics.changes(report.comparison))
     if report.comparison and gated:
         out.print()
         out.print(text(report.comparison.blind_spot, "dim"))
@@ -145,7 +150,7 @@ def print_rows(out: Console, rows: Iterable[Row], report: Report, length: int) -
         status = text(row.status, STATUS_STYLES[row.status])
         problem = text(excerpt(row.problem, max(length, 300)))
         out.print(Text.assemble(status, " ", text(name, "bold"), "  " if problem else "", problem))
-        shown = {"input ": row.input, "output": row.output}
+        shown = {"input ": row.input, "output": row.output, "context": row.context}
         if report.plan.target["type"] == "policy":  # Its input is a hash, which explains nothing.
             shown = {"reason": None if row.error else row.details.get("reason")}
         for label, value in shown.items():

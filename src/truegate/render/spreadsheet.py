@@ -11,6 +11,7 @@ from truegate.analysis.verdict import PARTIAL
 from truegate.core.comparison import CategoryChange, Comparison
 from truegate.core.jsontext import Json, as_text
 from truegate.core.records import Row
+from truegate.core.scores import number_of
 from truegate.core.text import visible
 from truegate.core.variants import Change, Variants
 from truegate.render import facts
@@ -19,7 +20,17 @@ from truegate.render.outline import Outline, Section, marks
 Record = dict[str, Json]
 
 _ROW = ("case_id", "repeat", "category", "status", "problem", "input", "expected", "output")
-_TRACE = ("scores", "tool_calls", "tags", "latency_ms", "input_tokens", "output_tokens", "cost_usd")
+_TRACE = (
+    "scores",
+    "tool_calls",
+    "tags",
+    "latency_ms",
+    "input_tokens",
+    "output_tokens",
+    "cost_usd",
+    "values",
+    "context",
+)
 _RUN = ("baseline_rate", "run_id", "run_status")
 _VERDICT = ("verdict", "reasons", "labels")
 _CHANGE = ("cases", "first", "second", "difference", "low", "high", "p_value", "finding")
@@ -122,6 +133,9 @@ def _row(row: Row) -> Record:
         "scores": {score.grader: score.status for score in row.scores} or None,
         "tool_calls": [asdict(call) for call in row.tool_calls] or None,
         "tags": row.tags or None,
+        "values": {it.grader: value for it in row.scores if (value := number_of(it)) is not None}
+        or None,
+        "context": row.context,
         "input_tokens": row.usage.input_tokens if row.usage else None,
         "output_tokens": row.usage.output_tokens if row.usage else None,
     }

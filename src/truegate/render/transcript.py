@@ -7,6 +7,7 @@ from msgspec import Struct, structs
 
 from truegate.core.jsontext import Json, as_text
 from truegate.core.records import Row, Score, ToolCall
+from truegate.core.scores import ONLY_SCORED, criterion_statuses
 from truegate.core.text import counted, excerpt
 from truegate.core.trace import played_turns
 from truegate.render import facts
@@ -137,12 +138,22 @@ def _exchange(row: Row) -> Iterator[Passage]:
     said = list(_played(row, calls)) or _messages(row.input)
     yield from said or [Passage("user", "Input", _readable(row.input))]
     yield from calls
+    yield from _context(row)
     if row.output is not None:
         yield Passage("assistant", "Answer", _readable(row.output))
+    if row.state is not None:
+        yield Passage("details", "Final state", _readable(row.state))
     if row.status == "skipped":
         yield Passage("gap", "Skipped", row.problem)
     elif row.error is not None:
         yield Passage("indeterminate", f"Error ({row.error_kind or 'target'})", row.error)
+
+
+def _context(row: Row) -> Iterator[Passage]:
+    if row.context == []:
+        yield Passage("gap", "Nothing was retrieved", "")
+    for number, document in enumerate(row.context or (), 1):
+        yield Passage("tool", f"Retrieved document {number}", _readable(document))
 
 
 def _findings(row: Row) -> Iterator[Passage]:
@@ -163,5 +174,14 @@ def _grounds(score: Score) -> Iterator[str]:
     said: tuple[Json, ...] = ("", [], {}, [score.reason])
     for key, value in score.details.items():
         lone_vote = key == "votes" and isinstance(value, list) and len(value) == 1
-        if not (lone_vote or value is None or value is False or value in said):
+        if key == "criteria" and (statuses := criterion_statuses(score)):
+            for name, found in zip(statuses, value.values(), strict=False):
+                yield f"{name}: {statuses[name]}. {found.get('rationale', '')}".strip()
+        elif key == "unsupported_claims" and isinstance(value, list):
+            yield from (f"Unsupported: {as_text(claim)}" for claim in value)
+        elif key == "supported_claims" and isinstance(value, dict):
+            yield from (f"Supported: {claim} {as_text(quotes)}" for claim, quotes in value.items())
+        elif not (
+            lone_vote or key == ONLY_SCORED or value is None or value is False or value in said
+        ):
             yield f"{key.replace('_', ' ').capitalize()}: {as_text(value)}"

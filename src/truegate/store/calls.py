@@ -7,7 +7,6 @@ import msgspec
 import sqlalchemy as sa
 from msgspec import Struct
 
-from truegate.core.plan import Role
 from truegate.core.records import Outcome, Row
 from truegate.core.report import decode_row
 from truegate.store.codec import Codec
@@ -21,7 +20,6 @@ _decode_outcome = msgspec.json.Decoder(Outcome).decode
 class KeptCall(Struct, frozen=True, gc=False):
     position: int
     key: bytes
-    role: Role
     payload: bytes
 
 
@@ -39,7 +37,7 @@ class StoredCalls:
 
     def save(self, connection: sa.Connection, kept: Sequence[KeptCall]) -> None:
         seal, run = self._codec.seal, self._run
-        latest = {it.key: (run, it.position, it.key, it.role, seal(it.payload)) for it in kept}
+        latest = {it.key: (run, it.position, it.key, seal(it.payload)) for it in kept}
         self._database.upsert(connection, calls, list(latest.values()))
 
     def forget(self, connection: sa.Connection, positions: sa.Select[int]) -> None:
@@ -55,16 +53,14 @@ class StoredCalls:
         return {key: _decode_outcome(self._codec.unseal(payload)) for key, payload in found}
 
     def places(self, before: int) -> Iterator[Place]:
-        """Those of the planned trials `before` a position, less votes that led to no verdict."""
-        undecided = rows.c.final.is_(True) & (rows.c.status == "indeterminate")
+        """Those of the planned trials `before` a position."""
         answers = sa.select(rows.c.position, rows.c.call).where(
             rows.c.run == self._run,
             rows.c.position.between(0, before - 1),
             rows.c.call.is_not(None),
         )
-        others = sa.select(calls.c.position, calls.c.key).outerjoin(rows, _ITS_ROW)
+        others = sa.select(calls.c.position, calls.c.key)
         others = others.where(calls.c.run == self._run, calls.c.position.between(0, before - 1))
-        others = others.where((calls.c.role == "answer") | ~undecided)
         for query in (answers, others):
             with self._database.reading(), self._database.engine.connect() as connection:
                 found = connection.execute(query).all()

@@ -73,7 +73,6 @@ calls = Table(
     Column("run", Integer, ForeignKey("runs.key", ondelete="CASCADE"), primary_key=True),
     Column("position", Integer, primary_key=True),
     Column("key", LargeBinary, primary_key=True),
-    Column("role", Text, nullable=False),
     Column("payload", LargeBinary, nullable=False),
 )
 

@@ -13,10 +13,20 @@ from msgspec import Meta
 
 from truegate.core.errors import CallError
 from truegate.core.files import find_program
-from truegate.core.interfaces import Answer, Context, Requirements, Target, TrialContext, Workspace
+from truegate.core.interfaces import (
+    Answer,
+    Context,
+    Name,
+    Requirements,
+    Target,
+    TrialContext,
+    Workspace,
+)
 from truegate.core.jsontext import as_text
+from truegate.core.paths import check_paths
 from truegate.core.records import Outcome
 from truegate.core.text import excerpt
+from truegate.targets.picking import picked
 from truegate.usercode.sources import module_files, with_local_imports, with_own_imports
 
 # Only these arguments are pinned as source: another file may be one that the program writes.
@@ -26,7 +36,12 @@ _STDERR_BYTES = 2**14
 
 class Command(Target, tag="command", frozen=True, kw_only=True):
     argv: Annotated[list[str], Meta(min_length=1)]
+    output: Name | None = None
+    context: Name | None = None
     paid: bool | None = None
+
+    def __post_init__(self) -> None:
+        check_paths(output=self.output, context=self.context)
 
     def plan(self, workspace: Workspace) -> Requirements:
         folder = workspace.code_root
@@ -95,7 +110,8 @@ class Command(Target, tag="command", frozen=True, kw_only=True):
             text = child.stdout.decode()
         except UnicodeDecodeError:
             raise CallError("the program's output is not UTF-8 text", "reply") from None
-        return Outcome(text.removesuffix("\n").removesuffix("\r"), reports_calls=False)
+        printed = Outcome(text.removesuffix("\n").removesuffix("\r"), reports_calls=False)
+        return picked(printed, self.output, self.context)
 
 
 class _Child(asyncio.SubprocessProtocol):

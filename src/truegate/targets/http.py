@@ -19,7 +19,7 @@ from truegate.core.interfaces import (
     Workspace,
 )
 from truegate.core.jsontext import Json
-from truegate.core.paths import check_path
+from truegate.core.paths import check_paths
 from truegate.core.records import Case, Outcome
 from truegate.core.secrets import masked
 from truegate.providers.addresses import host_of
@@ -31,6 +31,7 @@ class Http(Target, tag="http", frozen=True, kw_only=True):
     headers: dict[str, str] = field(default_factory=dict)
     body: Json = field(default_factory=lambda: {"input": "{{ input }}"})
     output: Name | None = None
+    context: Name | None = None
     paid: bool = True
 
     def __post_init__(self) -> None:
@@ -39,8 +40,7 @@ class Http(Target, tag="http", frozen=True, kw_only=True):
             raise ValueError(
                 "write `body` as a mapping, not as JSON text, so that inputs are escaped."
             )
-        if self.output:
-            check_path(self.output, "output")
+        check_paths(output=self.output, context=self.context)
 
     def plan(self, workspace: Workspace) -> Requirements:
         body, names = compile_template(self.body), names_in(self.body)
@@ -62,7 +62,8 @@ class Http(Target, tag="http", frozen=True, kw_only=True):
         endpoint = Endpoint(self.url, self.headers | ENCODINGS, self.max_reply_bytes, context)
         body, charge = compile_template(self.body), self.charge()
 
-        route = Posting(endpoint, partial(read_answer, endpoint=endpoint, path=self.output), False)
+        read = partial(read_answer, endpoint=endpoint, path=self.output, context=self.context)
+        route = Posting(endpoint, read, False)
 
         def answer(trial: TrialContext) -> Awaitable[Outcome]:
             data = jsontext.encode(body(variables_of(trial.case, context.workspace.variables)))

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from truegate.core.cells import value_at
+from truegate.core.bills import totals
+from truegate.core.cells import documents, structured, value_at
 from truegate.core.errors import suggest
 from truegate.core.interfaces import (
     Answer,
@@ -16,10 +17,11 @@ from truegate.core.interfaces import (
 )
 from truegate.core.jsontext import MISSING, Json, as_text
 from truegate.core.paths import lookup
-from truegate.core.records import Case, Outcome, ToolCall
-from truegate.core.spelling import Spelt
+from truegate.core.records import Case, Outcome, ToolCall, Usage
+from truegate.core.spelling import Spelt, unspelt
 from truegate.core.text import excerpt
 from truegate.providers.recorded_calls import read_calls
+from truegate.providers.wire.openai_usage import CHAT, RESPONSES, read_usage
 
 
 class Recorded(Target, tag="recorded", frozen=True, kw_only=True):
@@ -31,6 +33,10 @@ class Recorded(Target, tag="recorded", frozen=True, kw_only=True):
     tool_calls: Name | None = None
     terminal_reason: Name | None = None
     latency_ms: Name | None = None
+    context: Name | None = None
+    state: Name | None = None
+    usage: Name | None = None
+    cost_usd: Name | None = None
 
     def __post_init__(self) -> None:
         if self.paid:
@@ -39,7 +45,16 @@ class Recorded(Target, tag="recorded", frozen=True, kw_only=True):
             raise ValueError("there is nothing to grade. Give `field` or `tool_calls`.")
 
     def plan(self, workspace: Workspace) -> Requirements:
-        paths = (self.field, self.tool_calls, self.terminal_reason, self.latency_ms)
+        paths = (
+            self.field,
+            self.tool_calls,
+            self.terminal_reason,
+            self.latency_ms,
+            self.context,
+            self.state,
+            self.usage,
+            self.cost_usd,
+        )
         unseen = [path for path in paths if path]
         keys: list[str] = []
 
@@ -74,12 +89,17 @@ class Recorded(Target, tag="recorded", frozen=True, kw_only=True):
         # A model that only calls tools leaves its text null.
         if output is MISSING and not calls:
             raise ValueError(f"the record has no {self.field!r}")
+        has_a_cost = (cost := self.cost_usd) and value_at(case, cost) is not MISSING
         reason = self.terminal_reason and as_text(_at(record, self.terminal_reason) or "").strip()
         return Outcome(
             "" if output is MISSING else output.text if isinstance(output, Spelt) else output,
             tool_calls=calls,
             terminal_reason=reason or None,
-            latency_ms=_latency(record, self.latency_ms) if self.latency_ms else 0.0,
+            latency_ms=_amount(record, self.latency_ms, "milliseconds") if self.latency_ms else 0.0,
+            context=documents(value_at(case, self.context)) if self.context else None,
+            state=structured(lookup(record, self.state, None)) if self.state else None,
+            usage=_usage(case, self.usage) if self.usage else None,
+            cost_usd=_amount(record, cost, "dollars") if has_a_cost and cost else None,
             reports_calls=bool(self.tool_calls),
         )
 
@@ -98,11 +118,20 @@ def _calls(record: dict[str, Json], path: str) -> Sequence[ToolCall]:
         raise ValueError(f"in the record's {path!r}, {error}") from None
 
 
-def _latency(record: dict[str, Json], path: str) -> float:
+def _usage(case: Case, path: str) -> Usage | None:
+    if (value := value_at(case, path)) is MISSING:
+        return None
+    for names in (RESPONSES, CHAT):
+        if usage := read_usage(unspelt(structured(value)), names):
+            return totals(usage)
+    raise ValueError(f"the record's {path!r} does not count `input_tokens` and `output_tokens`")
+
+
+def _amount(record: dict[str, Json], path: str, unit: str) -> float:
     text = as_text(_at(record, path))
     try:
-        if 0 <= (latency := float(text)) <= 1e12:
-            return latency
+        if 0 <= (amount := float(text)) <= 1e12:
+            return amount
     except ValueError:
         pass
-    raise ValueError(f"the record's {path!r} is {excerpt(text)!r}, not a number of milliseconds")
+    raise ValueError(f"the record's {path!r} is {excerpt(text)!r}, not a number of {unit}")

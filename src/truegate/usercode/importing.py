@@ -5,9 +5,11 @@ the plan pins. So each run imports the modules of the suite's folder afresh, and
 function's modules if any of their files has changed since it was loaded.
 """
 
+import copy
 import importlib
+import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial, reduce
@@ -59,6 +61,17 @@ def import_function(reference: str, workspace: Workspace) -> Callable[..., Any]:
     if not callable(function):
         raise ValueError(f"{reference} is a {type(function).__name__}. Name a function.")
     return function  # type: ignore[no-any-return]
+
+
+def with_options(function: Callable[..., Any], options: Mapping[str, Any]) -> Callable[..., Any]:
+    """The function with these keyword arguments, or ValueError if it does not take them."""
+    if not options:
+        return function
+    try:
+        inspect.signature(function).bind_partial(**options)
+    except TypeError as error:
+        raise ValueError(f"the function does not take these `options`: {error}.") from None
+    return partial(function, **copy.deepcopy(options))
 
 
 def _enter(workspace: Workspace) -> None:

@@ -11,7 +11,8 @@ from msgspec import structs
 from truegate.analysis.verdict import PARTIAL, needs_baseline
 from truegate.core.baseline import BaselineFile
 from truegate.core.errors import Refused
-from truegate.core.plan import Caps, Cell, Kind, Plan, RoundUse, Selection
+from truegate.core.metrics import Budget
+from truegate.core.plan import Caps, Cell, Gate, Kind, Plan, RoundUse, Selection
 from truegate.core.records import Case, Outcome
 from truegate.core.report import Report
 from truegate.core.reruns import RerunPlan
@@ -106,7 +107,7 @@ def add_run(
     try:
         if baseline:
             graders = pinning.describe_graders(suite, estimator)
-            priors = Priors(baseline, graders, cases, hashing, group.store)
+            priors = Priors(baseline, graders, suite.settings.gate, cases, hashing, group.store)
     except Refused as refusal:
         leave_out_baseline(group, suite, refusal, warnings)
     reruns = RerunEstimate(estimator.estimate) if suite.settings.gate.block_if_worse else None
@@ -143,7 +144,7 @@ def add_run(
         selection=selection,
         target=pinning.describe_target(suite, estimator),
         graders=pinning.describe_graders(suite, estimator),
-        gate=suite.settings.gate,
+        gate=_gate(suite.settings.gate, options),
         caps=attempt_caps(suite, estimator, options, use, distributed=group.distributed),
         provenance=pinning.provenance(suite, estimator, source.generation),
         labels=[label for label, applies in labels.items() if applies],
@@ -166,6 +167,14 @@ def add_run(
     report = baseline if isinstance(baseline, Report) else None
     planned = PlannedRun(run_id or new_id(), suite, estimator, plan, info, spool, baseline=report)
     group.add(planned, name)
+
+
+def _gate(gate: Gate, options: AttemptOptions) -> Gate:
+    """A budget on a change keeps its place with no baseline, so that its metric goes into one."""
+    if isinstance(options, VerdictOptions) and (options.no_baseline or options.no_judge):
+        metrics = {name: Budget(min=it.min, max=it.max) for name, it in gate.metrics.items()}
+        return structs.replace(gate, metrics=metrics)
+    return gate
 
 
 def leave_out_baseline(

@@ -12,7 +12,7 @@ from truegate.analysis.identity import CaseIndex
 from truegate.core.baseline import BaselineFile, CaseCounts
 from truegate.core.digests import digest_value
 from truegate.core.errors import Refused
-from truegate.core.plan import Plan
+from truegate.core.plan import Gate, Plan
 from truegate.core.records import Case
 from truegate.core.report import Report
 from truegate.engine.suite.cases import SuiteCases
@@ -43,6 +43,7 @@ class Priors:
         self,
         earlier: Report | BaselineFile,
         graders: Graders,
+        gate: Gate,
         cases: SuiteCases,
         own: Hashing,
         store: Callable[[], Store | None],
@@ -50,11 +51,11 @@ class Priors:
         self._cases = cases
         if isinstance(earlier, BaselineFile):
             self._hashing = own._replace(paths=earlier.header.reads)
-            self._baseline: Baseline = FileBaseline(earlier, graders)
+            self._baseline: Baseline = FileBaseline(earlier, graders, gate)
         else:
             hashing = hashing_as(earlier.run_id, earlier.plan, cases, own, store)
             self._hashing = hashing or own
-            self._baseline = RunBaseline(earlier, graders, blind=not hashing)
+            self._baseline = RunBaseline(earlier, graders, gate, blind=not hashing)
 
     def __call__(self, case: Case) -> CaseCounts | None:
         return self._baseline.prior(self._hashing.row(case))

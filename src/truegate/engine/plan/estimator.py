@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from truegate.core.errors import CannotTell, Refused
-from truegate.core.interfaces import Charge, Grader, LocalGrader, Requirements
+from truegate.core.interfaces import Charge, Grader, Requirements
 from truegate.core.jsontext import Json
 from truegate.core.records import Case, Outcome, Row
 from truegate.core.replies import without_reasoning
@@ -48,7 +48,7 @@ def _with_check(needs: Requirements, written: dict[str, str]) -> Requirements:
 
 def _graded(answer: Outcome, grader: Grader) -> Outcome | None:
     with suppress(CannotTell):
-        return graded_part(without_reasoning(answer), grader.output)
+        return graded_part(without_reasoning(answer), grader)
     return None
 
 
@@ -73,7 +73,11 @@ class Estimator:
             raise suite.origin.refuse(("target",), str(error)) from None
         self.runs_user_code = self.target.user_code
         self.grader_set = GraderSet(suite, self._plan_grader)
-        self._all_decided = not all(it.grader.report_only for it in self.grader_set.common)
+        self._all_decided = any(self._decides(it.grader) for it in self.grader_set.common)
+
+    def _decides(self, grader: Grader) -> bool:
+        has_a_budget = grader.name in self._suite.settings.gate.metrics
+        return has_a_budget or not (grader.report_only or grader.only_scores)
 
     def _plan_grader(self, grader: Grader) -> Planned:
         check_settings(grader)
@@ -113,10 +117,11 @@ class Estimator:
         part = ""
         try:
             graders = self.grader_set.of(case.graders)
-            if not self._all_decided and all(it.grader.report_only for it in graders):
+            if not self._all_decided and not any(self._decides(it.grader) for it in graders):
                 raise ValueError(
                     "no grader decides this case, so it could not fail. Add `graders` to the suite "
-                    "or the case, at least one without `report_only`."
+                    "or the case, at least one without `report_only`; or give one that only scores "
+                    "a threshold, or a budget in `gate.metrics`."
                 )
             if answered := saved and is_kept(saved, graders):
                 answer = saved.outcome
@@ -151,7 +156,7 @@ class Estimator:
         except Refused as refusal:
             raise Refused(f"{place}: {refusal}") from None
         if case.graders and not all(
-            isinstance(it.grader, LocalGrader) for it in graders[len(self.grader_set.common) :]
+            it.grader.is_local for it in graders[len(self.grader_set.common) :]
         ):
             self.own_graders.setdefault(encode_spelt(case.graders), (place, case.graders))
         self.estimate.rows += times

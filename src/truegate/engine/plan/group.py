@@ -9,6 +9,7 @@ from typing import Self
 
 from msgspec import structs
 
+from truegate.analysis.metric_budgets import check_budgets
 from truegate.analysis.verdict import check_measurable
 from truegate.core.errors import Refused
 from truegate.core.jsontext import Json
@@ -165,6 +166,8 @@ class RunGroup:
         """Refuse now what admission would refuse. Reads the ledger and changes nothing."""
         for planned in self.runs:
             check_measurable(planned.plan, planned.suite.origin)
+            if planned.plan.legs == 1:
+                check_budgets(planned.suite.settings.gate, planned.plan, planned.suite.origin)
             _check_metered(planned)
         self._check_throttle()
         use = self.runs[0].plan.caps.round

@@ -42,7 +42,11 @@ def describe_target(suite: LoadedSuite, estimator: Estimator) -> dict[str, Json]
 
 
 def describe_graders(suite: LoadedSuite, estimator: Estimator) -> list[dict[str, Json]]:
-    return [_describe(*planned, suite.workspace.folder) for planned in estimator.grader_set.common]
+    return [
+        _describe(grader, needs, suite.workspace.folder)
+        | ({"scores": True} if grader.scores else {})
+        for grader, needs in estimator.grader_set.common
+    ]
 
 
 def changed_parts(plan: Plan, suite: LoadedSuite, estimator: Estimator) -> list[str]:

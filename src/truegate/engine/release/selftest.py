@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -11,10 +12,12 @@ from msgspec import structs
 from truegate.analysis.saboteurs import ECHO, ERRORS, Saboteur, known_answer, saboteurs
 from truegate.analysis.selftest import EXPECTED, Findings, findings
 from truegate.analysis.verdict import needs_baseline
+from truegate.core.cells import documents, structured
 from truegate.core.errors import Refused
 from truegate.core.files import read_yaml
 from truegate.core.interfaces import Name
 from truegate.core.jsontext import Json
+from truegate.core.metrics import USAGE_METRICS, Budget
 from truegate.core.plan import Gate, Plan, Selection
 from truegate.core.records import Case, Outcome
 from truegate.core.replies import NATURAL_ENDS
@@ -35,11 +38,14 @@ from truegate.engine.suite.hashing import Digest, Hashing
 from truegate.engine.suite.loading import LoadedSuite, load_suites
 from truegate.engine.suite.options import AttemptOptions
 from truegate.engine.suite.release_file import load_release
+from truegate.graders.expectation import ExpectingGrader
+from truegate.graders.faithfulness import Faithfulness
 from truegate.graders.label import Label
 from truegate.graders.transport import Transport
 from truegate.store.database import locate
 from truegate.store.store import Store
 
+_NONSENSE = "Nothing here bears on the question."
 _CONTROL = Saboteur(EXPECTED, "gives the expected answer", known_answer)
 
 
@@ -121,7 +127,15 @@ def _add_runs(group: RunGroup, tested: _Tested) -> Iterator[Saboteur]:
         baseline = find_baseline(tested.baseline or own_baseline(suite), group.options.store)
     # A target such as a policy pins the labels that the summary goes by.
     target = pinning.describe_target(suite, Estimator(suite))
-    for saboteur in saboteurs([it.case for it in chosen], label.labels if label else None):
+    graders = suite.settings.graders
+    read = {"context" if isinstance(it, Faithfulness) else it.source for it in graders} - {"answer"}
+    for saboteur in (
+        *saboteurs([it.case for it in chosen], label.labels if label else None),
+        *(
+            Saboteur(f"wrong-{it}", f"gives the right answer, with another {it}", _some_answer)
+            for it in sorted(read)
+        ),
+    ):
         add_run(
             group, _Sabotage(suite, cases, chosen, saboteur, target, selector), baseline=baseline
         )
@@ -163,9 +177,35 @@ class _Sabotage(TrialSource):
         for place, case in self._chosen:
             output = _labelled(_answer(self._saboteur, case, hashing.hiding), label)
             outcome = Outcome(output, terminal_reason=ends[0], latency_ms=0.001, details=timing)
+            outcome = structs.replace(
+                outcome,
+                context=documents(self._beside("context", case, output)),
+                state=self._beside("state", case, output),
+            )
             if self._saboteur.name == ERRORS:
                 outcome = Outcome(error="the saboteur fails every call", error_kind="target")
             yield Drawn(place, case, answer=outcome)
+
+    def _beside(self, source: str, case: Case, output: Json) -> Json:
+        """The context or the state. It is right, so that only the answer can give a saboteur away,
+        unless it is what the saboteur spoils, or no grader reads the answer."""
+        graders = self.suite.settings.graders
+        if self._saboteur.name == f"wrong-{source}":
+            return _NONSENSE
+        if (
+            self._saboteur is not _CONTROL
+            and graders
+            and all(it.source != "answer" for it in graders)
+        ):
+            return output
+        known = known_answer(case)
+        for grader in (it for it in graders if it.source == source and not it.negate):
+            with suppress(ValueError):
+                if isinstance(grader, ExpectingGrader):
+                    wanted = structured(grader.expectation(case))
+                    answer = [known] if any(isinstance(it, Faithfulness) for it in graders) else []
+                    return wanted if source == "state" else [*_ranked(wanted), *answer]
+        return output if known is None else known
 
     def selection(self, spool: TrialSpool) -> Selection:
         own = spool.selection(f"selftest: {self._saboteur.name}", 1, self.suite.settings.sample)
@@ -173,14 +213,30 @@ class _Sabotage(TrialSource):
 
     def amended(self, plan: Plan, estimator: Estimator) -> Plan:
         # These would block a saboteur for how its answers came, whatever they said.
-        gate = structs.replace(plan.gate, require_live=False, max_p95_latency_ms=None)
+        scores = {name: it for name, it in plan.gate.metrics.items() if name not in USAGE_METRICS}
+        gate = structs.replace(
+            plan.gate, require_live=False, max_p95_latency_ms=None, metrics=scores
+        )
         return structs.replace(
             plan,
             target=self._target,
-            gate=Gate() if self._saboteur is _CONTROL else gate,
+            gate=Gate(metrics=dict.fromkeys(scores, Budget()))
+            if self._saboteur is _CONTROL
+            else gate,
             labels=["diagnostic", "selftest"],
             parent="selftest",  # As in a regrade: a resume must not open the target either.
         )
+
+
+def _some_answer(case: Case) -> Json:
+    return case.input if (known := known_answer(case)) is None else known
+
+
+def _ranked(wanted: Json) -> list[Json]:
+    """What a retrieval expects, the best first."""
+    if isinstance(wanted, dict) and all(isinstance(it, int | float) for it in wanted.values()):
+        return sorted(wanted, key=wanted.__getitem__, reverse=True)
+    return documents(wanted) or []
 
 
 def _label_grader(suite: LoadedSuite) -> Label | None:

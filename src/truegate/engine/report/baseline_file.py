@@ -12,6 +12,7 @@ from msgspec import structs
 from truegate.analysis.baseline import check_usable
 from truegate.analysis.baseline_file import LineNames
 from truegate.analysis.graders_in_common import deciding
+from truegate.analysis.metrics import CaseMeans, Metrics
 from truegate.analysis.verdict import PARTIAL, REUSED
 from truegate.analysis.worse import REGRESSED
 from truegate.core.baseline import BASELINE_FORMAT, BaselineFile, BaselineHeader, BaselineLine
@@ -19,6 +20,8 @@ from truegate.core.digests import digest_value
 from truegate.core.errors import Refused
 from truegate.core.files import check_size, digest_file, open_text, shown
 from truegate.core.jsontext import Json, as_text
+from truegate.core.metrics import USAGE_METRICS
+from truegate.core.plan import Gate
 from truegate.core.records import Row
 from truegate.core.report import Report
 from truegate.core.secrets import masked
@@ -110,6 +113,8 @@ def baseline_of_runs(
     reports, answers = list(by_origin.values()), set[tuple[str, str, int]]()
     header = _header_of(reports)
     lines, unproven, seen = dict[str, BaselineLine](), set[str](), dict[str, str]()
+    gate, places = reports[0].plan.gate, dict[str, int]()
+    means = CaseMeans(Metrics.of(reports[0].plan))
     any_reused = any(REUSED in report.labels for report in reports)
     for origin, report in by_origin.items():
         names, cleared, ids = LineNames(header), _unproven(report), dict[str, str]()
@@ -122,16 +127,22 @@ def baseline_of_runs(
                 answers.update([answer] * any_reused)
                 line = lines.get(name) or BaselineLine(name, hashed, 0, 0)
                 lines[name] = _with_trial(line, row.status, _failed(row))
+                means.add(places.setdefault(name, len(places)), row)
         unproven.update(ids.values())
         for rerun in report.reruns:  # A case that was seen to pass is no known failure.
             if rerun.case_id in ids and rerun.status == "pass":
                 line = lines[ids[rerun.case_id]]
                 lines[line.id] = _with_trial(line, "pass", ())
+    for name, place in places.items():
+        found = means.of(place)
+        if "latency_ms" not in gate.metrics:  # It would differ in every line, every time.
+            found.pop("latency_ms", None)
+        lines[name] = structs.replace(lines[name], means=found)
     if before:
         _check_covers(reports[0], before, seen)
         same = structs.replace(before.header, runs=header.runs) == header
         for name, old in before.lines.items():
-            holds = name in unproven or (same and _still_holds(old, lines.get(name)))
+            holds = name in unproven or (same and _still_holds(old, lines.get(name), gate))
             if holds and seen.get(name) == old.hash:
                 lines[name] = old
         header = before.header if same and lines == before.lines else header
@@ -216,6 +227,11 @@ def _header_of(reports: Sequence[Report]) -> BaselineHeader:
         rules=plan.provenance.rules,
         runs=[report.run_id for report in reports],
         graders=deciding(plan.graders),
+        metrics={
+            it.name: it.digest
+            for it in Metrics.of(plan).scores
+            if it.name in reports[0].summary.metrics
+        },
         reads=sorted(reads),
         labels=["recorded"] * ("recorded" in reports[0].labels),
         sampled=plan.selection.seed is not None,
@@ -235,9 +251,14 @@ def _with_trial(line: BaselineLine, status: str, failed: Sequence[str]) -> Basel
     return BaselineLine(line.id, line.hash, line.passes + (status == "pass"), trials, scores)
 
 
-def _still_holds(old: BaselineLine, new: BaselineLine | None) -> bool:
+def _still_holds(old: BaselineLine, new: BaselineLine | None, gate: Gate) -> bool:
     """So that an update changes only the lines that a reviewer should read."""
     if not new:
+        return True
+    idle = set(USAGE_METRICS) - gate.metrics.keys()
+    if any(old.means.get(name) != it for name, it in new.means.items() if name not in idle):
+        return False
+    if structs.replace(new, means=old.means) == old:
         return True
     was_unsteady = 0 < old.passes < old.trials
     same_rate = new.passes * old.trials == old.passes * new.trials

@@ -229,6 +229,7 @@ def _claims(head: Head) -> tuple[object, ...]:
         summary.false_positive_rate,
         summary.miss_rate,
         summary.confusion,
+        {name: it.mean for name, it in summary.metrics.items() if name in head.plan.gate.metrics},
         head.verdict,
         head.settlement,
         compared and (compared.cases, compared.improved, compared.regressed, compared.finding),

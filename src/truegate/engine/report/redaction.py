@@ -21,7 +21,7 @@ _IDENTIFIERS = {
     *("id", "grader", "name", "type", "digest", "former_digest"),
 }
 NOT_SAVED_WHOLE = "the answer held a secret, so it was not saved whole. Run the case again"
-_ANSWER = ("output", "tool_calls", "details")
+_ANSWER = ("output", "tool_calls", "details", "context", "state")
 
 
 def encode_row(row: Row, secrets: Secrets) -> bytes:
@@ -39,7 +39,7 @@ def encode_row(row: Row, secrets: Secrets) -> bytes:
     if row.error:  # The reply may break off inside a key.
         stored["output"] = secrets.redact_pieces(stored["output"])
         stored["error"] = secrets.redact_error(row.error, held)
-    if any(stored[key] != data[key] for key in _ANSWER):
+    if any(stored.get(key) != data.get(key) for key in _ANSWER):
         stored["details"]["redacted"] = True
     return jsontext.encode(stored | {"scores": scores})
 

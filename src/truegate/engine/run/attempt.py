@@ -48,7 +48,7 @@ class RunAttempt:
         self.cancel = CancelToken()
         self.secrets = secrets
         self._concurrency = caps.concurrency
-        self._target = settings.target
+        self._target, self._gate = settings.target, plan.gate
         self._queues: dict[str, ModelQueue] = {}
         shared_by_meters = self.cancel, secrets, self._queues
         self._meters = (
@@ -112,6 +112,7 @@ class RunAttempt:
             answer_meter=self._meters[0],
             judge_meter=self._meters[1],
             target=self._target,
+            gate=self._gate,
             grader_set=self._grader_set,
             guards=guards,
             writer=writer,

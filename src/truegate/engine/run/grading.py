@@ -1,11 +1,11 @@
-"""Applying graders to an answer, and the status that their scores give its row."""
+"""Applying graders to an answer, whole or in part."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from truegate.core.errors import CannotTell, Stop
-from truegate.core.interfaces import Context, Grade, Grader, LocalGrader, TrialContext
+from truegate.core.interfaces import Context, Grade, Grader, TrialContext
 from truegate.core.records import Case, Outcome, RowStatus, Score
 from truegate.engine.plan.saved import has_failed
 from truegate.engine.suite.graders import is_left_out
@@ -22,7 +22,7 @@ class Check(NamedTuple):
 
     @classmethod
     def open(cls, grader: Grader, context: Context, judging: bool) -> "Check":
-        if isinstance(grader, LocalGrader):
+        if grader.is_local:
             return cls(grader, is_local=True)
         return cls(grader, None if is_left_out(grader, judging) else grader.open(context))
 
@@ -55,6 +55,8 @@ class Check(NamedTuple):
 
     def violation(self, case: Case, outcome: Outcome) -> Score | None:
         """A failure that shows in what there is of a reply that is not whole."""
+        if self.grader.source != "answer" and getattr(outcome, self.grader.source) is None:
+            return None
         with suppress(CannotTell):  # JSON that was cut has no parts, and is read as it is.
             outcome = self._graded_part(outcome)
         with suppress(CannotTell):
@@ -63,18 +65,9 @@ class Check(NamedTuple):
         return None
 
     def _graded_part(self, outcome: Outcome) -> Outcome:
-        return graded_part(outcome, path) if (path := self.grader.output) else outcome
-
-
-def row_status(checks: Sequence[Check], scores: Mapping[str, Score]) -> RowStatus:
-    deciding = {
-        scores[it.name].status
-        for it, grade, local in checks
-        if (grade or local) and not it.report_only
-    }
-    if "indeterminate" in deciding:
-        return "indeterminate"
-    return "fail" if "fail" in deciding else "pass" if deciding else "ungraded"
+        grader = self.grader
+        is_whole = not (grader.output or grader.fenced) and grader.source == "answer"
+        return outcome if is_whole else graded_part(outcome, grader)
 
 
 def breaks_a_ban(

@@ -10,12 +10,14 @@ from msgspec import structs
 from truegate.core.cancelling import GRACE_SECONDS, CancelToken
 from truegate.core.errors import Drift, Stop
 from truegate.core.interfaces import Answer, Meter, Target, TrialContext
+from truegate.core.plan import Gate
 from truegate.core.records import Outcome, RowStatus, Score
 from truegate.core.secrets import Secrets
 from truegate.engine.plan.saved import is_kept, kept_scores
 from truegate.engine.report.redaction import encode_row, is_gradable
 from truegate.engine.run.answers import read_answer
-from truegate.engine.run.grading import Check, breaks_a_ban, row_status, scores_of_a_part
+from truegate.engine.run.grading import Check, breaks_a_ban, scores_of_a_part
+from truegate.engine.run.standing import row_status
 from truegate.engine.suite.graders import GraderSet
 from truegate.store.run import Saved, Work
 from truegate.store.writer import Writer
@@ -32,6 +34,7 @@ class Loop:
     answer_meter: Meter
     judge_meter: Meter
     target: Target
+    gate: Gate
     grader_set: GraderSet[Check]
     guards: Sequence[Guard]
     writer: Writer
@@ -83,7 +86,7 @@ class Loop:
                     scores[check.grader.name] = check.score_locally(case, outcome)
             if self.guards or len(scores) < len(checks):
                 await self._grade(item, outcome, checks, scores)
-            status = row_status(checks, scores)
+            status = row_status(checks, scores, self.gate, trial.prior)
         else:
             status, scores = scores_of_a_part(case, outcome, checks, scores)
 

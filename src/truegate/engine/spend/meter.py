@@ -68,6 +68,8 @@ class LedgerMeter:
         self._interval = 60 / caps.requests_per_minute if caps.requests_per_minute else 0
         self._spacing = asyncio.Lock()
         self._cap = None if caps.max_cost_usd is None else picodollars(caps.max_cost_usd)
+        # The most that a model's call has cost beyond its worst case. The ledger keeps it too.
+        self._dearest, self._overrun = 0, f"dearest_{role}_call"
         self._calls = 0
         self._outages = Outages(role, cancel)
 
@@ -90,18 +92,19 @@ class LedgerMeter:
             queue = self._queues[to.pace] = ModelQueue(self._cancel)
         number = self._calls = self._calls + 1
         draw = self._again if trial.redo else self._first
-        if queue and self._cap and queue.first_call and self._is_near_the_cap(request.charge):
-            tried = await self._attempt_alone(request, queue, queue.first_call, draw)
-        else:
-            tried = await self._attempt(request, queue, draw)
+        tried = await (self._attempt_under_a_cap if self._cap else self._attempt)(
+            request, queue, draw
+        )
         if isinstance(tried, Denial):
             raise Stop("cap", admission.explain_stop(tried))
         outcome, fault = await self._try_again(request, queue, *tried) if tried[1] else tried
         if outcome.error is not None:
             if request.charge or outcome.error_kind == "transport":
                 self._outages.note(number, outcome.error, fault)
-        elif key and is_finished(outcome.terminal_reason, to.finished_reasons):
-            self._keep(outcome, key if to.model else key + OWN, request, trial)
+        elif key:
+            is_whole = is_finished(outcome.terminal_reason, to.finished_reasons)
+            serves_others = to.model and is_whole and (outcome.output or outcome.tool_calls)
+            self._keep(outcome, key if serves_others else key + OWN, request, trial)
         return outcome
 
     def _recall(
@@ -123,27 +126,27 @@ class LedgerMeter:
         self, outcome: Outcome, key: bytes, request: ModelRequest, trial: TrialContext
     ) -> None:
         """Nothing is awaited since it was settled, so both go in one commit."""
-        if not (outcome.output or outcome.tool_calls):
-            return
         if request.is_answer:
             trial.answered = outcome, key
         elif not self._secrets.occur_in(payload := jsontext.encode(outcome)):
-            self.writer.keep(KeptCall(trial.position, key, self._role, payload))
+            self.writer.keep(KeptCall(trial.position, key, payload))
 
     def _is_near_the_cap(self, charge: Charge | None) -> bool:
         """Whether calls in flight could pass it, if they cost far more than their worst case."""
         at_once = (charge.worst or 0) * self._caps.concurrency if charge else 0
-        return _FAR_MORE * at_once > (self._cap or 0)
+        return self._cap is not None and _FAR_MORE * at_once > self._cap
 
-    async def _attempt_alone(
-        self, request: ModelRequest, queue: ModelQueue, first_call: asyncio.Lock, draw: Amounts
+    async def _attempt_under_a_cap(
+        self, request: ModelRequest, queue: ModelQueue | None, draw: Amounts
     ) -> Tried | Denial:
-        """The first call to a model shows whether its worst case holds. The others wait for it."""
-        async with first_call:
-            if queue.first_call:
-                tried = await self._attempt(request, queue, draw)
-                queue.first_call = None
-                return tried
+        """A model's first answer shows whether its worst case holds. Other calls wait for it."""
+        if queue and (alone := queue.first_call) and self._is_near_the_cap(request.charge):
+            async with alone:
+                if queue.first_call:
+                    tried = await self._attempt(request, queue, draw)
+                    if isinstance(tried, Denial) or not (tried[1] and tried[1].rejection):
+                        queue.first_call = None
+                    return tried
         return await self._attempt(request, queue, draw)
 
     async def _try_again(
@@ -155,7 +158,7 @@ class LedgerMeter:
     ) -> Tried:
         """As often as `retries` says; or by default, while a model's API turns it away unbilled."""
         by_default = request.destination.model and self._caps.resends
-        resends = Resends(queue.pacer) if queue and by_default else None
+        resends = Resends(queue.pacer, self._cancel) if queue and by_default else None
         draw, tries = admission.resending(self._again) if resends else self._again, 0
         while fault and fault.retryable and (fault.retry_after or 0) <= MAX_RETRY_AFTER:
             if not (resends.allow(fault) if resends else tries < self._caps.retries):
@@ -165,7 +168,9 @@ class LedgerMeter:
                 backoff = min(_FIRST_BACKOFF * 2**tries, _LONGEST_BACKOFF) * _jitter.uniform(0.5, 1)
                 await self._cancel.sleep(max(backoff, fault.retry_after or 0))
             tries += 1
-            if not isinstance(tried := await self._attempt(request, queue, draw), Denial):
+            if not isinstance(
+                tried := await self._attempt_under_a_cap(request, queue, draw), Denial
+            ):
                 outcome, fault = tried
             elif tried.counter == "retries":
                 error = f"{outcome.error} (not retried: the round's reserve is spent)"
@@ -189,7 +194,10 @@ class LedgerMeter:
             if queue.pacer.is_limited:
                 book = partial(self.writer.take_turn, request.destination.pace or "")
                 await queue.wait(book if self._caps.distributed else None)
-            turn, held = Turn(queue.pacer), held if held is None else max(held, queue.dearest)
+            turn = Turn(queue.pacer)
+            if held is not None:
+                self._dearest = max(self._dearest, self.writer.used.get(self._overrun, 0))
+                held = max(held, self._dearest)
         if charge is None:
             await self.writer.flush()
         else:
@@ -220,8 +228,9 @@ class LedgerMeter:
         if turn:
             turn.end(outcome.usage, fault)
         cost = self._settle(outcome, charge, held or 0, fault)
-        if cost and queue and held is not None and cost.amount > held:
-            queue.dearest = cost.amount
+        if cost and queue and held is not None and cost.amount > max(held, self._dearest):
+            self.writer.settle(0, {self._overrun: cost.amount - self._dearest})
+            self._dearest = cost.amount
         outcome = structs.replace(
             outcome,
             usage=totals(outcome.usage),

@@ -48,7 +48,8 @@ class Outages:
 class Resends:
     """Whether one call that was turned away is sent again."""
 
-    def __init__(self, pacer: Pacer) -> None:
+    def __init__(self, pacer: Pacer, cancel: CancelToken) -> None:
+        self._cancel = cancel
         self._pacer = pacer
         self._answers = pacer.answers
         self._since = time.perf_counter()
@@ -56,7 +57,10 @@ class Resends:
         self._passed_over = 0
 
     def allow(self, fault: CallError) -> bool:
-        """Not if it alone is refused, time after time. Raises Stop if all calls are."""
+        """Not if it alone is refused, time after time. If all calls are, the run is stopped too.
+
+        This one then ends in its error, in case it is the cause, so that a resume gets past it.
+        """
         if not fault.rejection or (fault.rejection == "request" and self._times > _MOST_RESENDS):
             return False
         self._times += 1
@@ -65,7 +69,8 @@ class Resends:
             self._passed_over += 1
         elif time.perf_counter() - self._since > _PATIENCE_SECONDS and self._times > 2:
             waited = f"The provider has turned every call away for {_PATIENCE_SECONDS} s"
-            raise Stop("rate_limit", f"{waited}: {excerpt(str(fault), 300)}")
+            self._cancel.request(Stop("outage", f"{waited}: {excerpt(str(fault), 300)}"))
+            return False
         return self._passed_over <= _MOST_RESENDS
 
     @staticmethod

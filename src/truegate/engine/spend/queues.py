@@ -45,12 +45,9 @@ class Turn:
 
 
 class ModelQueue:
-    """`dearest` is the most that one of its calls has cost beyond its worst case."""
-
     def __init__(self, cancel: CancelToken) -> None:
         self.pacer = Pacer()
         self.waited_at = 0.0
-        self.dearest = 0
         # Under a cap on dollars, the first call holds this until its cost is known.
         self.first_call: asyncio.Lock | None = asyncio.Lock()
         self._cancel = cancel

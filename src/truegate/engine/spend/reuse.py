@@ -1,19 +1,21 @@
 """Kept calls, found again: a run's own after a crash, and with `reuse`, those of other runs.
 
-A call's key is a hash of its request and its draw, and then a tag for its case and its grader.
+A call's key is a hash of its request and its draw, and then two tags: one for its case's input,
+and one for its case's id and its grader.
 """
 
-import zlib
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from typing import NamedTuple, Self
+from zlib import crc32
 
 import sqlalchemy as sa
 from msgspec import structs
 
 from truegate import __version__
 from truegate.core.interfaces import Destination
+from truegate.core.jsontext import encode
 from truegate.core.plan import Plan, RoundUse
 from truegate.core.records import Case, Outcome, Row
 from truegate.core.trace import was_redacted
@@ -27,12 +29,16 @@ OWN = b"-"
 MOST_CALLS = 500_000
 
 _REQUEST = 16
+_KEY = _REQUEST + 8
 
 
 def call_key(identity: bytes, body: bytes, case: Case, grader: str, drawn: int = 0) -> bytes:
     """`drawn` counts the times that the trial's target, or this grader, has made the request."""
     request = sha256(b"%b %d %d %b" % (identity, case.repeat, drawn, body)).digest()[:_REQUEST]
-    return request + zlib.crc32(f"{case.id} {grader}".encode()).to_bytes(4)
+    asked = case.input.encode() if type(case.input) is str else encode(case.input)
+    # A number is no name: it moves to another case when one is inserted.
+    name = f"{case.id} {grader}".encode()
+    return request + (crc32(asked) << 32 | crc32(name, crc32(asked) * case.numbered)).to_bytes(8)
 
 
 def next_key(
@@ -83,9 +89,10 @@ def _may_serve(other: Plan, reuser: Reuser) -> bool:
 
 
 class KeptCalls:
-    """Each call of another run serves one trial: that of its own case, or else the first to ask.
+    """Each call of another run serves one trial: of its own case, even if that has been edited or
+    renamed since.
 
-    Workers cannot agree on who was first, so there a call is `bound` to its case.
+    Workers cannot agree on which of two twins was first, so there a call is `bound` to both tags.
     """
 
     def __init__(
@@ -106,7 +113,7 @@ class KeptCalls:
         for run, place in places:
             if len(self._others) >= MOST_CALLS:
                 break
-            if len(key := place.key) == _REQUEST + 4:
+            if len(key := place.key) == _KEY:
                 self._others.setdefault(key[:_REQUEST], {}).setdefault(key[_REQUEST:], (run, place))
 
     @classmethod
@@ -116,7 +123,7 @@ class KeptCalls:
         others = [*sources(store, Reuser.of(run.id, plan, days))] if days else []
         kept = cls(store, others, bound=plan.caps.distributed)
         for place in run.calls.places(2**31) if others else ():
-            if len(place.key) > _REQUEST + 4:
+            if len(place.key) > _KEY:
                 kept._claim(place.key[: -len(OWN)])
         kept.own = run.calls.unfinished()
         return kept
@@ -146,7 +153,9 @@ class KeptCalls:
         if not (by_tag := self._others.get(key[:_REQUEST])):
             return None
         tag = key[_REQUEST:]
-        return by_tag.pop(tag if self._bound or tag in by_tag else next(iter(by_tag)), None)
+        if tag not in by_tag and not self._bound:
+            tag = next((it for it in by_tag if it[:4] == tag[:4] or it[4:] == tag[4:]), tag)
+        return by_tag.pop(tag, None)
 
     def __enter__(self) -> Self:
         return self

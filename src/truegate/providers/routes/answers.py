@@ -6,6 +6,7 @@ import zlib
 from aiohttp import ClientResponse
 
 from truegate.core import jsontext
+from truegate.core.cells import documents
 from truegate.core.errors import CallError
 from truegate.core.jsontext import Json, unpacked
 from truegate.core.paths import lookup
@@ -22,24 +23,28 @@ _FRAMES = re.compile(rb"\s*(?::[^\n]*\n\s*)*(?:(?:event|id|retry):[^\n]*\n)*data
 _ANY_HEADER = 32 + zlib.MAX_WBITS
 
 
-async def read_answer(response: ClientResponse, endpoint: Endpoint, path: str | None) -> Outcome:
+async def read_answer(
+    response: ClientResponse, endpoint: Endpoint, path: str | None, context: str | None
+) -> Outcome:
     """The reply, or its part at `path`, as JSON data or text. Raises CallError."""
     body = await endpoint.read(response)
     if response.headers.get("content-encoding", "identity").lower() != "identity":
         body = _unpacked(body, endpoint.max_reply_bytes)
     try:
-        return _answer(response, body, path)
+        return _answer(response, body, path, context)
     except ValueError as problem:
         raise endpoint.unreadable(response.status, str(problem), body) from None
 
 
-def _answer(response: ClientResponse, body: bytes, path: str | None) -> Outcome:
+def _answer(
+    response: ClientResponse, body: bytes, path: str | None, context: str | None
+) -> Outcome:
     """Raises a ValueError that completes "the reply ..."."""
     if response.status not in _ANSWERED or not body.strip():
         raise ValueError("holds no finished answer")
     if response.content_type == "text/event-stream" or _FRAMES.match(body[:4096]):
         raise ValueError("is a stream of events. Use an `sse` target for it")
-    if path or response.content_type.endswith("json"):
+    if path or context or response.content_type.endswith("json"):
         try:
             reply = jsontext.decode(body)
         except ValueError as error:
@@ -62,7 +67,8 @@ def _answer(response: ClientResponse, body: bytes, path: str | None) -> Outcome:
         raise ValueError(f"has nothing at {path or '$'}")
     endings = (lookup(reply, it, None) for it in ("choices.0.finish_reason", "stop_reason"))
     reason = next(filter(None, map(text_or_none, endings)), None)  # As a model's API gives it.
-    return Outcome(answer, terminal_reason=reason, reports_calls=False)
+    retrieved = documents(lookup(reply, context)) if context else None
+    return Outcome(answer, terminal_reason=reason, reports_calls=False, context=retrieved)
 
 
 def _is_error(reply: Json) -> bool:

@@ -1,7 +1,6 @@
 """The streams of chat apps. An app runs its tools, so a call that gets no result has failed."""
 
 from truegate.core.jsontext import Json
-from truegate.core.replies import is_finished
 from truegate.providers.fields import arguments_of, usage_of
 from truegate.providers.reply import Call, ErrorEvent, Reply, checked_text
 
@@ -86,8 +85,7 @@ class VercelReply(Reply):
     def _read_ending(self, reason: str) -> None:
         if reason == "error":
             self.finish(reason)
-        if is_finished(self.reason):  # A later stream does not mend one that was cut.
-            self.reason = reason
+        self.note_reason(reason)
         self._unfinished.clear()
 
     def read_done_marker(self) -> None:

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from msgspec import field
 
+from truegate.core.cells import documents
 from truegate.core.interfaces import Name
 from truegate.core.jsontext import MISSING, Json, as_text
 from truegate.core.paths import check_path, lookup
@@ -101,6 +102,7 @@ class FrameMap(Settings, frozen=True, kw_only=True):
     tool_call: CallRule | None = None
     tool_result: ResultRule | None = None
     usage: UsageRule | None = None
+    context: TextRule | None = None
 
 
 class MappedReply(Reply):
@@ -128,6 +130,9 @@ class MappedReply(Reply):
             raise ErrorEvent(frame)
         last = rules.done.picks(*seen)
         spoke, used = self._read_text(seen, last=last), self._read_tools(seen)
+        if (rule := rules.context) and rule.picks(*seen):
+            found = documents(_required(frame, rule.value) if rule.value else frame)
+            self.context, used = [*(self.context or ()), *(found or ())], True
         if not used:  # A tool's error is not the stream's.
             raise_if_error(frame)
         if (usage := rules.usage) and usage.picks(*seen):

@@ -45,12 +45,12 @@ class ChatCompletionsReply(Reply):
         for choice in frame.get("choices") or ():
             if choice.get("index"):
                 continue
-            if delta := choice.get("delta"):
+            if delta := choice.get("delta") or (not self.parts and choice.get("message")):
                 self._read_delta(delta)
             if (reason := choice.get("finish_reason")) == "error" or choice.get("error"):
                 raise ErrorEvent(choice.get("error") or "the terminal reason is `error`")
             if reason:
-                self.reason = checked_text(reason)
+                self.note_reason(reason)
 
     def _read_delta(self, delta: dict[str, Json]) -> None:
         text, thought = _texts(delta)
@@ -60,8 +60,8 @@ class ChatCompletionsReply(Reply):
             self.say(text)
         for piece in (pieces := _calls(delta)):
             self._read_call(piece)
-        if thought or text or pieces:
-            self.reason = None  # An agent goes on after `tool_calls`, and must finish again.
+        if self.reason and (thought or text or pieces):
+            self.note_reason(None)  # An agent goes on after `tool_calls`, and must finish again.
 
     def _read_call(self, piece: dict[str, Json]) -> None:
         index, call_id = piece.get("index"), piece.get("id")

@@ -26,7 +26,7 @@ from truegate.providers.wire.format import (
 
 _VERSIONED = re.compile(r"/v1\w*(/|$)")
 _DATA_URL = re.compile(r"data:([^;,]+);base64,(.*)", re.S)
-_CLIENT_TOOLS = {"functionDeclarations", "function_declarations", "computerUse"}
+_CLIENT_TOOLS = {"functionDeclarations", "computerUse"}
 _CODE = "code_execution"
 
 
@@ -56,7 +56,7 @@ class GeminiReply(Reply):
                 for part in (candidate.get("content") or {}).get("parts") or ():
                     self._read_part(part)
                 if reason := candidate.get("finishReason"):
-                    self.reason = checked_text(reason)
+                    self.note_reason(reason)
         self._counts |= frame.get("usageMetadata") or {}
         tools = {"web_searches": len(self._searches), "other_tools": self._other_tools}
         self.usage = read_usage(self._counts, tools)
@@ -64,7 +64,7 @@ class GeminiReply(Reply):
     def _read_part(self, part: dict[str, Json]) -> None:
         if text := part.get("text"):
             (self.think if part.get("thought") else self.say)(text)
-            self.reason = None  # It must finish again.
+            self.note_reason(None)  # It must finish again.
         elif call := part.get("functionCall"):
             self.begin_call(call.get("id"), call["name"]).give(call.get("args"))
         elif call := part.get("toolCall"):
@@ -159,16 +159,26 @@ class Gemini(Wire):
         return whole.outcome()
 
     def demands(self, body: Body) -> Demands:
-        config = body.get("generationConfig")
-        config = config if isinstance(config, dict) else {}
+        body = _camel_case(body)
+        config = _camel_case(body.get("generationConfig"))
         return Demands(
             most_output(config.get("maxOutputTokens"), config.get("candidateCount")),
             tier_of(body.get("serviceTier")),
             "cachedContent" in body
             or config.get("responseModalities") not in (None, ["TEXT"])
-            or any(tool.keys() - _CLIENT_TOOLS for tool in mappings_in(body.get("tools")))
-            or any("fileData" in part for part in parts_in(body.get("contents"), "parts")),
+            or any(
+                _camel_case(tool).keys() - _CLIENT_TOOLS for tool in mappings_in(body.get("tools"))
+            )
+            or any(
+                "fileData" in _camel_case(part) for part in parts_in(body.get("contents"), "parts")
+            ),
         )
+
+
+def _camel_case(block: Json) -> Body:
+    """The API takes each key in snake case too."""
+    items = block.items() if isinstance(block, dict) else ()
+    return {re.sub("_(.)", lambda it: it[1].upper(), key): value for key, value in items}
 
 
 def _declared(function: Body) -> Body:

@@ -54,7 +54,7 @@ class MessagesReply(Reply):
             case "message_start":
                 self.read_message(frame["message"])
             case "message_delta":
-                self.reason = checked_text(frame["delta"].get("stop_reason") or self.reason or "")
+                self.note_reason(frame["delta"].get("stop_reason") or self.reason)
                 self._count(frame.get("usage"))
             case "message_stop":
                 self.finish(self.reason or "done")

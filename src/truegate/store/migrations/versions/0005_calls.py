@@ -16,7 +16,6 @@ def upgrade() -> None:
         ),
         sa.Column("position", sa.Integer, primary_key=True),
         sa.Column("key", sa.LargeBinary, primary_key=True),
-        sa.Column("role", sa.Text, nullable=False),
         sa.Column("payload", sa.LargeBinary, nullable=False),
     )
     owner = sa.ForeignKey("dispatches.id", ondelete="CASCADE")
