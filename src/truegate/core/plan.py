@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct, field, structs
+from msgspec import UNSET, Meta, Struct, UnsetType, field, structs
 
 from truegate.core.baseline import BaselinePin
 from truegate.core.jsontext import Json
@@ -68,13 +68,23 @@ class Gate(Settings, frozen=True, kw_only=True):
 
 
 class DatasetPin(Struct, frozen=True, kw_only=True):
-    """`input_key` names the key under which a policy's rows hide their inputs."""
+    """What a run's cases were read from.
+
+    `input_key` names the key under which a policy's rows hide their inputs. A dataset of several
+    `files` has the suite's own paths and globs for a `path`.
+    """
 
     path: str | None
     digest: str
     cases: int
     fields: dict[str, Json]
     input_key: str | None = None
+    files: list[str] | UnsetType = UNSET
+
+    @property
+    def paths(self) -> list[str]:
+        """Each file, from the suite's folder."""
+        return self.files or ([self.path] if self.path else [])
 
 
 class Stratum(Struct, frozen=True):

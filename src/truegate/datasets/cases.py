@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -36,7 +37,7 @@ def read_cases(
     With `problems`, a bad record is noted there and passed over.
     """
     mapping = _Mapping(fields)
-    lines = Index()
+    places = _FirstPlaces()
     categories: set[str] = set()
     spellings: dict[str, tuple[str, str]] = {}
     place = ""
@@ -44,10 +45,9 @@ def read_cases(
         try:
             case = mapping.case(record, position)
             key = f"{case.repeat} {case.id}" if fields.repeat else case.id
-            stem = place.rstrip("0123456789")  # The places of one file differ only in a number.
-            if (first := lines.add(key, int(place[len(stem) :] or 0))) is not None:
+            if first := places.add(key, place):
                 raise Refused(
-                    f"{place}: the id {excerpt(case.id)!r} is also used at {stem}{first or ''}.",
+                    f"{place}: the id {excerpt(case.id)!r} is also used at {first}.",
                     "Give each case its own id, or number recorded trials with `fields.repeat`.",
                     code="same_id",
                 )
@@ -63,6 +63,29 @@ def read_cases(
             yield Placed(place, case)
     if place and (unmet := mapping.unmet()):
         raise Refused(f"{place.rpartition(':')[0] or place}: {unmet}")
+
+
+class _FirstPlaces:
+    """Where each id was first used, kept as one number: its line, counted on through the files."""
+
+    def __init__(self) -> None:
+        self._numbers = Index()
+        self._stems: list[str] = []
+        self._starts: list[int] = []
+        self._next = 0
+
+    def add(self, key: str, place: str) -> str | None:
+        """The place that the key already has, if any. Otherwise it now has this one."""
+        stem = place.rstrip("0123456789")  # The places of one file differ only in a number.
+        if not self._stems or stem != self._stems[-1]:
+            self._stems.append(stem)
+            self._starts.append(self._next)
+        number = self._starts[-1] + int(place[len(stem) :] or 0)
+        self._next = max(self._next, number + 1)
+        if (first := self._numbers.add(key, number)) is None:
+            return None
+        file = bisect_right(self._starts, first) - 1
+        return f"{self._stems[file]}{first - self._starts[file] or ''}"
 
 
 def _check_spelling(placed: Placed, spellings: dict[str, tuple[str, str]]) -> None:

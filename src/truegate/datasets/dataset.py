@@ -1,7 +1,9 @@
 """The `dataset` block of a suite, and the limits on what it may name."""
 
 import codecs
-from typing import Literal
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 from truegate.core.errors import Refused
 from truegate.core.interfaces import Name
@@ -31,7 +33,7 @@ class Fields(Settings, frozen=True, kw_only=True):
 
 
 class Dataset(Settings, frozen=True, kw_only=True):
-    path: Name
+    path: Name | Annotated[tuple[Name, ...], Meta(min_length=1)]
     fields: Fields = Fields()
     format: Literal["jsonl", "json", "yaml", "csv", "tsv", "xlsx", "parquet", None] = None
     encoding: str | None = None
@@ -45,6 +47,11 @@ class Dataset(Settings, frozen=True, kw_only=True):
             raise ValueError(
                 f"unknown encoding {self.encoding!r}. Try cp1252, utf-16 or shift_jis."
             ) from None
+
+    @property
+    def patterns(self) -> tuple[str, ...]:
+        """Each path or glob, as it was written."""
+        return (self.path,) if isinstance(self.path, str) else self.path
 
     @property
     def text_encoding(self) -> str | None:

@@ -88,7 +88,7 @@ def _dataset(name: str, upload: Upload) -> Dataset:
 
 def _records(content: bytes, dataset: Dataset, problems: list[Refused]) -> Records:
     """A line of JSONL stands alone, so the reading goes on after a bad one."""
-    name = dataset.path
+    [name] = dataset.patterns
     by_line = name.lower().endswith((".jsonl", ".ndjson")) and not dataset.encoding
     while len(problems) < MAX_PROBLEMS:
         try:

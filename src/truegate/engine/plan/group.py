@@ -143,8 +143,8 @@ class RunGroup:
         if isinstance(options, NewRunOptions) and isinstance(options.baseline, str):
             yield Path(options.baseline)
         for planned in self.runs:
-            names = [planned.plan.dataset.path, *planned.plan.provenance.files]
-            yield from (planned.suite.workspace.folder / name for name in names if name)
+            names = [*planned.plan.dataset.paths, *planned.plan.provenance.files]
+            yield from (planned.suite.workspace.folder / name for name in names)
             yield from (Path(path) for path in (planned.suite.path, context) if path)
 
     def account_ids(self) -> set[str]:

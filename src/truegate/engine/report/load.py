@@ -54,7 +54,7 @@ def inputs_of(report: Report, store: Location) -> list[Path]:
         opened = Store.existing(store)
         if (run := opened and opened.find(report.run_id)) and (suite := resume_info_of(run).suite):
             folders.append(Path(suite).parent)
-    names = filter(None, [plan.dataset.path, *plan.provenance.files])
+    names = [*plan.dataset.paths, *plan.provenance.files]
     return [folder / name for name in names for folder in folders]
 
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import chain
+from pathlib import Path
 from typing import ClassVar
 
-from msgspec import structs
+from msgspec import UNSET, structs
 
 from truegate.core.digests import digest_value
 from truegate.core.files import digest_file, relative, shown
@@ -12,7 +14,8 @@ from truegate.core.jsontext import Json
 from truegate.core.plan import DatasetPin
 from truegate.datasets.cases import Placed, read_cases
 from truegate.datasets.dataset import Fields
-from truegate.datasets.readers import listed_records, read_records
+from truegate.datasets.globs import matching_files
+from truegate.datasets.readers import Records, listed_records, read_records
 from truegate.engine.suite.hashing import Hashing, InputKey
 from truegate.engine.suite.loading import LoadedSuite
 
@@ -29,13 +32,23 @@ class SuiteCases:
         self.count = 0
         self.fields = dataset.fields if dataset else Fields()
         self._suite = suite
-        self._path = suite.workspace.folder / dataset.path if dataset else None
-        self.name = shown(self._path) if self._path else suite.origin.place(("cases",))
+        self._patterns = dataset.patterns if dataset else ()
+        names = ", ".join(shown(suite.workspace.folder / it) for it in self._patterns)
+        self.name = names or suite.origin.place(("cases",))
+
+    @cached_property
+    def _files(self) -> list[Path]:
+        """Found once, so that every reading and the pin are of the same files."""
+        try:
+            return matching_files(self._patterns, self._suite.workspace.folder)
+        except ValueError as error:
+            raise self._suite.origin.refuse(("dataset", "path"), str(error)) from None
 
     def read(self) -> Iterator[Placed]:
         settings = self._suite.settings
-        if settings.dataset and self._path:
-            records = read_records(self._path, settings.dataset)
+        records: Records
+        if dataset := settings.dataset:
+            records = chain.from_iterable(read_records(file, dataset) for file in self._files)
         else:
             records = listed_records(settings.cases or [], self._suite.origin, "cases")
         count = 0
@@ -51,11 +64,15 @@ class SuiteCases:
         return Hashing(paths, self.input_key.digest if self.input_key else None)
 
     def pin(self) -> DatasetPin:
-        path, suite = self._path, self._suite
+        suite = self._suite
+        names = [relative(file, suite.workspace.folder) for file in self._files]
+        digests = [digest_file(file) for file in self._files]
+        several = len(names) > 1
         fields: dict[str, Json] = structs.asdict(self.fields)
         return DatasetPin(
-            path=relative(path, suite.workspace.folder) if path else None,
-            digest=digest_file(path) if path else digest_value(suite.settings.cases),
+            path=", ".join(self._patterns if several else names) or None,
+            files=names if several else UNSET,
+            digest=digests[0] if len(names) == 1 else digest_value(digests or suite.settings.cases),
             cases=self.count,
             fields={name: given for name, given in fields.items() if given},
             input_key=self.input_key.id if self.input_key else None,

@@ -29,6 +29,7 @@ from truegate.targets import AnyTarget
 from truegate.targets.python import Python
 
 Part = Mapping[str, Any] | Callable[..., Any]
+_Path = str | os.PathLike[str]
 Matrix = dict[str, Annotated[list[Json], Meta(min_length=1)]]
 
 MAX_CELLS = 100
@@ -75,7 +76,7 @@ class Suite:
     target: Part
     name: str = "suite"
     root: str | os.PathLike[str] | None = None
-    dataset: str | os.PathLike[str] | Mapping[str, Any] | None = None
+    dataset: _Path | Sequence[_Path] | Mapping[str, Any] | None = None
     cases: Iterable[Case | Mapping[str, Any]] | None = None
     graders: Sequence[Part] | None = None
     baseline: str | os.PathLike[str] | None = None
@@ -211,7 +212,7 @@ def expand_grader(grader: Json) -> Json:
 
 
 def _expand_short_forms(data: dict[str, Json]) -> None:
-    if isinstance(data.get("dataset"), str):
+    if isinstance(data.get("dataset"), str | list):
         data["dataset"] = {"path": data["dataset"]}
     if isinstance(target := data.get("target"), dict) and target.get("provider"):
         named = provider_named(str(target["provider"])) or Provider()

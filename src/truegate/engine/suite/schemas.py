@@ -45,7 +45,7 @@ def _suite() -> dict[str, Json]:
     keys, schema["required"] = schema["properties"], ["target"]
     tags = [grader.__struct_config__.tag for grader in get_args(AnyGrader)]
     _or(keys["graders"], "items", {"enum": tags})
-    _or(keys, "dataset", _TEXT)
+    _or(keys, "dataset", _TEXT, {"type": "array", "items": _TEXT, "minItems": 1})
     _or(keys, "sample", {"type": "integer", "minimum": 1})
     for key in ("gate", "graders", "matrix"):
         _or(keys, key, _NOTHING)
