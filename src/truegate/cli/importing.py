@@ -1,15 +1,36 @@
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from truegate.cli import flags
-from truegate.core.text import command_line, for_a_log
+from truegate.core.text import command_line, counted, for_a_log
+
+if TYPE_CHECKING:
+    from truegate.importers.tally import Tally
+
+_appending = flags.together(
+    click.option(
+        "--into",
+        required=True,
+        type=flags.PATH,
+        metavar="FILE",
+        help="The .jsonl file to append to. What it already has is skipped.",
+    ),
+    click.option(
+        "--mask",
+        "policy",
+        type=flags.PATH,
+        metavar="POLICY",
+        help="Mask what the rules of this policy file find.",
+    ),
+)
 
 
 @click.group("import")
 def command() -> None:
-    """Turn another tool's configuration into suites."""
+    """Turn traces or a run into cases, or promptfoo's files into suites."""
 
 
 @command.command("promptfoo")
@@ -36,3 +57,64 @@ def promptfoo(config: Path, into: Path) -> None:
         lines += ["", f"Next: {command_line('truegate', 'run', '--dry-run', found.suites[0])}"]
     click.echo(for_a_log("\n".join(lines)))
     sys.exit(int(bool(found.lost)))
+
+
+@command.command("otel")
+@click.argument("exports", nargs=-1, required=True, type=flags.PATH, metavar="FILE...")
+@_appending
+def otel(exports: tuple[Path, ...], into: Path, policy: Path | None) -> None:
+    """Add a case for each OpenTelemetry trace.
+
+    FILE is OTLP JSON, or an export of the Python SDK, Jaeger, Tempo or Phoenix. What cannot be read
+    is counted. Exit 1 if no trace makes a case.
+    """
+    from truegate.importers.otel.traces import import_traces
+
+    _finish(import_traces(exports, into, policy=policy), into, policy)
+
+
+@command.command("run")
+@click.argument("run")
+@_appending
+@click.option(
+    "--ids",
+    multiple=True,
+    callback=flags.split_ids,
+    metavar="A,B",
+    help="Take these cases instead.",
+)
+@click.option("--all", "every", is_flag=True, help="Take every case instead.")
+@flags.store
+def rows(
+    run: str, into: Path, policy: Path | None, ids: list[str] | None, every: bool, store: str | None
+) -> None:
+    """Add the cases that failed in a run, with their answers.
+
+    RUN is a run id, a report file, or `last`. Exit 1 if every case had to be left out.
+    """
+    from truegate.importers.runs import import_run
+
+    tally = import_run(run, into, ids=ids, every=every, policy=policy, store=store)
+    if tally.added or tally.known or tally.left_out:
+        _finish(tally, into, policy)
+    else:
+        click.echo("No case failed, so there is nothing to add. Choose some with --ids or --all.")
+
+
+def _finish(tally: "Tally", into: Path, policy: Path | None) -> None:
+    lines = [f"Added {counted(tally.added, 'case')} to {into}."]
+    if tally.known:
+        lines.append(f"Skipped {tally.known:,} that it already has.")
+    if policy:
+        lines.append(f"Masked text in {counted(tally.masked, 'case')}.")
+    for heading, reasons in (("Left out:", tally.left_out), ("Good to know:", tally.notes)):
+        lines += ["", heading, *(f"  - {line}" for line in reasons.lines())] if reasons else []
+    if target := tally.target():
+        lines += [
+            "",
+            "Its answers are what was seen, and may be wrong. To grade them:",
+            "",
+            *target,
+        ]
+    click.echo(for_a_log("\n".join(lines)))
+    sys.exit(int(not (tally.added or tally.known)))

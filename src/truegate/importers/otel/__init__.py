@@ -1,0 +1,1 @@
+"""Cases from OpenTelemetry traces: an export's records, spans, steps, and one case a trace."""
