@@ -82,7 +82,10 @@ def test_the_target_leaves_out_what_only_some_cases_have(project):
     imported(project, NEW)
     printed = imported(project, span(1, step("CHAIN", "q", "a"), trace=2))
     assert "  # tool_calls: tool_calls  # Only 1 of 2 have it.\n" in printed
-    assert printed.endswith("\n  latency_ms: latency_ms\n") and "context" not in printed
+    assert (
+        printed.endswith("\n  usage: usage\n  latency_ms: latency_ms\n")
+        and "context" not in printed
+    )
 
 
 def policy(project, *patterns, **more):

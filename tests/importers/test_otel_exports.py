@@ -231,6 +231,19 @@ def test_every_shape_carries_events_parents_and_failures(project, shape):
     assert [(it["input"], it.get("output")) for it in records(project)] == [("q", "a"), ("q", None)]
 
 
+def test_a_message_that_is_logged_twice_by_a_coarse_clock_was_said_twice(project):
+    turns = [("user", "Yes."), ("assistant", "Are you sure?"), ("user", "Yes.")]
+    at = {"traceId": "1", "spanId": "1", "timeUnixNano": "1750000000001000000"}
+    logs = [
+        at | {"eventName": f"gen_ai.{role}.message", "body": {"content": said}}
+        for role, said in turns
+    ]
+    for name in ("a.json", "b.json"):
+        project.write(name, {"resourceLogs": [{"scopeLogs": [{"logRecords": logs}]}]})
+    project.cli(*IMPORT, "a.json", "b.json", code=0)
+    assert [(it["role"], it["content"]) for it in records(project)[0]["input"]] == turns
+
+
 GOOD = SHAPES["collector"]([span(1, chat("q", "a"), trace=2)])
 
 

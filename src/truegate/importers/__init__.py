@@ -1,1 +1,1 @@
-"""Other tools' configurations, turned into suites."""
+"""Cases from traces and runs, and suites from other tools' configurations."""

@@ -56,14 +56,12 @@ class Tally:
             f"  field: {answer if self.keys[answer] else 'null'}",
         ]
         for setting in ("tool_calls", "context", "usage", "latency_ms"):
-            path = self.path(setting)
-            # A record that lacks a path of the target is indeterminate, so that is left to choose.
-            if (count := self.keys[path]) == self.answered or (
-                setting == "tool_calls" and not self.keys[answer]
-            ):
+            count = self.keys[path := self.path(setting)]
+            is_optional = setting in ("context", "usage")
+            is_all_there_is = setting == "tool_calls" and not self.keys[answer]
+            if count == self.answered or (count and is_optional) or is_all_there_is:
                 lines.append(f"  {setting}: {path}")
-            elif count:
-                lines.append(
-                    f"  # {setting}: {path}  # Only {count:,} of {self.answered:,} have it."
-                )
+            elif count:  # The others would be indeterminate, so that is the user's choice.
+                share = f"{count:,} of {self.answered:,}"
+                lines.append(f"  # {setting}: {path}  # Only {share} have it.")
         return lines

@@ -50,6 +50,7 @@ class Span(Struct, frozen=True, array_like=True):
     attributes: Attributes = {}
     events: list[Event] = []
     is_log: bool = False
+    export: int = 0  # Which of an import's files it is in.
     problem: str = ""
 
 

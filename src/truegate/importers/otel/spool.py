@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import msgspec
 
-from truegate.core.digests import digest_bytes
 from truegate.core.errors import Refused
 from truegate.core.jsontext import encode, well_formed
 from truegate.importers.otel.spans import Span
@@ -38,9 +37,9 @@ class SpanSpool:
         database.executescript(_SCHEMA)
 
     def add(self, place: str, span: Span) -> None:
-        """A span or a log record that is in two overlapping exports is kept once."""
+        """A span that is in two overlapping exports is kept once. A log record has no id."""
         encoded = encode(span)
-        key = digest_bytes(encoded)[-32:] if span.is_log else span.id
+        key = None if span.is_log else span.id
         row = (span.trace, key, span.start, len(encoded), well_formed(place), encoded)
         self._database.execute("INSERT OR IGNORE INTO spans VALUES (?, ?, ?, ?, ?, ?)", row)
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from msgspec import structs
+
 from truegate.core.errors import Refused
 from truegate.core.files import shown
 from truegate.importers.appending import CaseFile, Found
@@ -24,18 +26,18 @@ def import_traces(exports: Sequence[Path], into: Path, *, policy: Path | None = 
     mask, tally = Mask(policy) if policy else None, Tally()
     file = CaseFile(into, tally)
     with span_spool() as spool:
-        for export in exports:
-            _read(export, spool, tally)
+        for number, export in enumerate(exports):
+            _read(export, number, spool, tally)
         file.append(_cases(spool, tally), mask)
     return tally
 
 
-def _read(export: Path, spool: SpanSpool, tally: Tally) -> None:
+def _read(export: Path, number: int, spool: SpanSpool, tally: Tally) -> None:
     has_spans = False
     for place, record in read_export(export):
         if span := span_of(record):
             has_spans = True
-            spool.add(place, span)
+            spool.add(place, structs.replace(span, export=number))
         else:
             tally.left_out.add(_NO_SPAN, place)
     if not has_spans:

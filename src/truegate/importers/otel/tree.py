@@ -11,7 +11,7 @@ from truegate.importers.otel import genai, openinference
 from truegate.importers.otel.spans import Span
 from truegate.importers.otel.steps import Step
 
-_MICROSECOND = 1000
+_MICROSECOND, _MILLISECOND = 10**3, 10**6
 _UNKNOWN: tuple[object, ...] = (None, "", [], ())
 
 
@@ -59,9 +59,7 @@ def _with_logs(records: Sequence[Span]) -> dict[str, Span]:
     logs: defaultdict[str, list[Span]] = defaultdict(list)
     for log in sorted((it for it in records if it.is_log), key=lambda log: log.start):
         spans.setdefault(log.id, Span(log.trace, log.id, start=log.start))
-        # Two exporters round the time of one record differently.
-        at_once = (it for it in logs[log.id] if log.start - it.start <= _MICROSECOND)
-        if all(it.events != log.events for it in at_once):
+        if not any(_is_repeat(log, earlier) for earlier in logs[log.id]):
             logs[log.id].append(log)
     for name, logged in logs.items():
         events = [event for log in logged for event in log.events]
@@ -70,6 +68,13 @@ def _with_logs(records: Sequence[Span]) -> dict[str, Span]:
         events += [event for event in spans[name].events if event.name not in names]
         spans[name] = structs.replace(spans[name], events=events)
     return spans
+
+
+def _is_repeat(log: Span, earlier: Span) -> bool:
+    """Whether it is the same record again, whose time another exporter may have rounded."""
+    # By a clock of milliseconds, a user who says "Yes" twice in one conversation does so at once.
+    can_tell = log.export != earlier.export or log.start % _MILLISECOND != 0
+    return can_tell and log.start - earlier.start <= _MICROSECOND and log.events == earlier.events
 
 
 def _step(span: Span) -> Step:
