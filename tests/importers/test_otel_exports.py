@@ -28,7 +28,6 @@ from tests.server import completion
 from truegate import Refused
 from truegate.core.yamltext import parse_yaml
 from truegate.importers.otel.traces import import_traces
-from truegate.targets.recorded import Recorded
 
 IMPORT = ("import", "otel", "--into", "cases.jsonl")
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
@@ -53,7 +52,6 @@ def test_a_public_rag_trace_becomes_one_case_that_can_be_graded(project, data):
     }
     target = parse_yaml(printed[printed.index("target:") :], "")[0]["target"]
     assert list(target) == ["type", "field", "tool_calls", "context", "usage", "latency_ms"]
-    target = {key: it for key, it in target.items() if key in ("type", *Recorded.__struct_fields__)}
     graders = [{"type": "contains", "value": "$40.1 billion"}]
     project.write("suite.yaml", {"dataset": "cases.jsonl", "target": target, "graders": graders})
     assert project.run(code=0)["rows"][0]["latency_ms"] == 1785.88

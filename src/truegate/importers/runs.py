@@ -141,7 +141,7 @@ def _observed(row: Row) -> dict[str, Json]:
     return {
         "output": row.output,
         "tool_calls": plain(row.tool_calls) if row.reports_calls or row.tool_calls else None,
-        "context": getattr(row, "context", None),
+        "context": row.context,
         "usage": usage
         and {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens},
         "latency_ms": row.latency_ms or None,
