@@ -12,6 +12,7 @@ BENCHMARKS = {
     "slow": "chat:slow",
     "limits": "limits:run",
     "reuse": "limits:reuse",
+    "proxy": "proxy:run",
     "start-up": "chat:start_up",
     "million": "million:run",
     "memory": "memory:run",

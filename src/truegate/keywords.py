@@ -59,6 +59,8 @@ def run(
     error_rate: float | None = None,
     seed_failure: bool = False,
     distributed: bool = False,
+    record: Place = None,
+    replay: Place = None,
 ) -> None: ...
 
 

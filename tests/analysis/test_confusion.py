@@ -3,6 +3,7 @@
 import gc
 import json
 import tracemalloc
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -11,9 +12,9 @@ from statsmodels.stats.proportion import proportion_confint
 
 import truegate
 from truegate import Case, Outcome, Score
-from truegate.analysis.confusion import Labelling
 from truegate.analysis.summary import Tally
 from truegate.core.digests import ReportDigest
+from truegate.core.plan import Gate
 from truegate.core.records import Trial
 
 PAIRS = [
@@ -179,7 +180,13 @@ def row(expected, answer, name="c"):
 
 
 def tallied(rows):
-    tally = Tally(repeated=False, labelling=Labelling("label", negative="a", labels=("a", "b")))
+    grader = {"type": "label", "name": "label", "negative": "a", "labels": ["a", "b"], "digest": ""}
+    selection = SimpleNamespace(repeated=False, strata=[], by=None)
+    tally = Tally(
+        SimpleNamespace(
+            graders=[grader], target={}, cluster_by=None, selection=selection, gate=Gate()
+        )
+    )
     for it in rows:
         tally.add(it)
     return tally

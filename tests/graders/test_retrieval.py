@@ -57,7 +57,7 @@ def test_thresholds_and_ranks_decide(project, output, expected, settings, passes
 
 @pytest.mark.parametrize(
     "output",
-    ["", "It is in a", '{"files": [', 3, {}, ["a"], {"files": "a"}, {"files": [{"id": "a"}]}],
+    ["", "It is in a", '{"files": [', 3, {}, ["a"], {"files": "a"}, {"files": [{"at": "a"}]}],
 )
 def test_an_unreadable_answer_fails_with_a_reason(project, output):
     found = score(output, {"files": ["a"], "classes": []})

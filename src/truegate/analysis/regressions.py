@@ -31,6 +31,8 @@ def why_no_reruns(plan: Plan) -> str | None:
     """Why a regression of this run stands as it is."""
     if plan.parent or "recorded" in plan.labels:
         return "its answer is saved, and cannot be asked again"
+    if "replayed" in plan.labels:
+        return "its calls are replayed, and would be the same again"
     if plan.target["type"] == "policy":
         return "a policy's decision is not asked again"
     return None if confirm_of(plan) else "not rerun"

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from truegate.analysis.metric_budgets import NOT_COMPARED, WITHIN_NOISE
+from truegate.analysis.report_builder import UNCALLED
 from truegate.analysis.seeding import NOT_CAUGHT, SEEDED, seeded_reason, slipped_through
-from truegate.analysis.verdict import CAVEATS, PARTIAL, REUSED
+from truegate.analysis.verdict import CAVEATS, PARTIAL, REPLAYED, REUSED
 from truegate.core.release import CheckResult, LaneResult
 from truegate.core.report import Reason, Report, Verdict
 from truegate.core.text import counted
@@ -17,8 +18,8 @@ _NOTES = {"recorded", "diagnostic", "retried_errors", "cap_exceeded", "earlier_r
 _NOTES |= {"baseline_recorded", "baseline_indeterminate", "baseline_rules", "baseline_hidden"}
 # And those of them that the gate's verdict repeats, since they say what it covers.
 _COVERAGE = {PARTIAL, "sample", "changed_cases", "changed_graders", "baseline_partial"}
-_COVERAGE |= {WITHIN_NOISE, NOT_COMPARED}
-_NOTES |= {*_COVERAGE, REUSED}
+_COVERAGE |= {WITHIN_NOISE, NOT_COMPARED, UNCALLED}
+_NOTES |= {*_COVERAGE, REUSED, REPLAYED}
 
 
 def lane_result(report: Report, suite: str, *, critical: bool, optional: bool) -> LaneResult:
@@ -73,9 +74,10 @@ def decide_release(
             "`require_live: false`, without --require-live."
         )
         blocking.append(Reason("require_live", message))
-    elif require_live and REUSED in labels:
+    elif require_live and (REUSED in labels or REPLAYED in labels):
+        flag = "--reuse" if REUSED in labels else "--replay"
         message = (
-            "The gate needs live calls. Remove --reuse; or for an advisory verdict, give the "
+            f"The gate needs live calls. Remove {flag}; or for an advisory verdict, give the "
             "release file `require_live: false`, without --require-live."
         )
         blocking.append(Reason("require_live", message))
@@ -137,6 +139,8 @@ def _caveats(lanes: Lanes, labels: list[str]) -> Reasons:
         )
     if REUSED in labels:
         yield Reason(REUSED, "It ran with --reuse, so its calls need not have been made now.")
+    if REPLAYED in labels:
+        yield Reason(REPLAYED, "It ran with --replay, so no model was called.")
     if "diagnostic" in labels:
         yield Reason("diagnostic", CAVEATS["diagnostic"])
     if all(lane.optional for lane in lanes.values()):

@@ -20,6 +20,13 @@ from truegate.core.stopping import Settlement
 from truegate.core.text import counted
 
 RERUNS_CAPPED = "reruns_capped"
+UNCALLED = "rows_without_calls"
+
+_BYPASSED = Reason(
+    "no_model_calls",
+    "Indeterminate: no trial made a model call through the proxy, so its calls may have gone round "
+    "it, unmetered. Have the agent take its address from the environment.",
+)
 
 
 class ReportBuilder:
@@ -34,9 +41,14 @@ class ReportBuilder:
             self._pairing = Pairing(plan, pin.new_graders, self.regressions, settled=settled)
         self._rule = StoppingRule(plan) if settled and plan.stop_early else None
         self._skipped_too_soon = False
-        self.add = self._add if self._pairing or self._rule else self._tally.add
+        # Of the rows that went through the proxy, those with a model call, and those without.
+        self._called = self._uncalled = 0
+        is_plain = not (self._pairing or self._rule or plan.target.get("proxy"))
+        self.add = self._tally.add if is_plain else self._add
 
     def _add(self, row: Row) -> None:
+        self._called += bool(row.model_calls)
+        self._uncalled += row.model_calls is not None and not (row.model_calls or row.error)
         self._tally.add(row)
         if self._pairing:
             self._pairing.add(row, row.baseline or None)
@@ -60,9 +72,20 @@ class ReportBuilder:
             comparison = self._pairing.comparison(plan.baseline, head)
         if comparison and self.regressions:
             comparison = _with_reruns(comparison, self.regressions, head)
+        bypassed = [_BYPASSED] if self._uncalled and not self._called else []
         verdict, reasons = decide(
-            plan.gate, summary, head.labels, stopped, comparison, settlement, _unsettled(head)
+            plan.gate,
+            summary,
+            head.labels,
+            stopped,
+            comparison,
+            settlement,
+            _unsettled(head),
+            bypassed,
         )
+        if self._uncalled and self._called:
+            rows = counted(self._uncalled, "row")
+            reasons.append(Reason(UNCALLED, f"{rows} made no model call through the proxy."))
         reasons += [*budget_notes(plan.gate, comparison), *_coverage(plan.selection)]
         reasons += _disclosures(comparison) if comparison else ()
         if settlement and plan.stop_early:

@@ -30,6 +30,8 @@ NOT_EVIDENCE = ("diagnostic", SEEDED)
 PARTIAL = "partial"
 # And of one that took calls from other runs.
 REUSED = "reused"
+# And of one whose model calls were answered from a file.
+REPLAYED = "replayed"
 
 _ERROR_BUDGETS = ("max_false_positive_rate", "max_miss_rate")
 BASELINE_BUDGETS = ("block_if_worse", "max_drop", "max_regressions")
@@ -93,13 +95,15 @@ def decide(
     comparison: Comparison | None = None,
     settlement: Settlement | None = None,
     unsettled: str = "could not be rerun",
+    others: Sequence[Reason] = (),
 ) -> tuple[Verdict, list[Reason]]:
     """`stopped` is why the run ended before its last row, if it did.
 
     A `settlement` speaks for `min_accuracy` and `max_drop`, since it is about all the cases.
     `unsettled` says why a regression that reruns have not settled had no more of them.
+    `others` are further reasons to block.
     """
-    blocking = [stopped] if stopped else []
+    blocking = [stopped, *others] if stopped else [*others]
     if not summary.rows:
         blocking.append(Reason("no_cases", "No case ran."))
     if gate.block_if_worse:
@@ -116,6 +120,8 @@ def decide(
         blocking.append(Reason("require_live", "The gate needs live answers; these are recorded."))
     elif gate.require_live and REUSED in labels:
         blocking.append(Reason("require_live", "The gate needs live calls, and some were reused."))
+    elif gate.require_live and REPLAYED in labels:
+        blocking.append(Reason("require_live", "The gate needs live calls; these were replayed."))
     if comparison and not blocking:  # Else the verdict was certain, and needed no reruns.
         blocking += not_rerun(comparison, unsettled)
     if SEEDED in labels:

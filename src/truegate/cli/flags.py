@@ -93,6 +93,11 @@ reuse = click.option(
     "--reuse/--no-reuse", default=None, help="Take the model calls that earlier runs have made."
 )
 
+recording = together(
+    click.option("--record", metavar="FILE", help="Write every model call to this file."),
+    click.option("--replay", metavar="FILE", help="Answer every model call from this file. Free."),
+)
+
 rounds = together(
     click.option("--round", metavar="ID", help="Draw on this round's budget."),
     click.option("--round-cap-context", metavar="FILE", help="Read the round from a JSON file."),

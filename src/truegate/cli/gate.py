@@ -30,6 +30,7 @@ from truegate.cli import flags
 @click.option("--no-judge", is_flag=True, help="Skip judges. The gate is diagnostic.")
 @click.option("--server-generation", metavar="SHA", help="Assert which tree the server runs.")
 @flags.reuse
+@flags.recording
 @flags.spending
 @flags.rounds
 @flags.output

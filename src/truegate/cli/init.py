@@ -10,6 +10,7 @@ from truegate.core.text import command_line
 _FIRST_COMMANDS = {
     "faq": ("run", "suite.yaml"),
     "rag": ("run", "suite.yaml"),
+    "agent": ("run", "suite.yaml"),
     "release": ("gate", "release.yaml"),
     "policy": ("run", "suite.yaml"),
     "playground": ("run", "--dry-run", "smoke.yaml"),

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 @click.option("--no-judge", is_flag=True, help="Skip judges. The run is diagnostic.")
 @click.option("--preflight", is_flag=True, help="Only check the route and its credentials. Free.")
 @flags.reuse
+@flags.recording
 @flags.spending
 @flags.rounds
 @click.option("--infra-retry", is_flag=True, help="Draw on the round's reserve for retries.")

@@ -14,7 +14,8 @@ CannotTell              internal: a grader has no ground to pass or fail an answ
 from collections.abc import Iterable, Mapping
 from typing import Literal
 
-ErrorKind = Literal["transport", "reply", "target", "not_run"]
+# A trial that passes a `limit` of its own fails. Any other error leaves it indeterminate.
+ErrorKind = Literal["transport", "reply", "target", "not_run", "limit"]
 # A `request` is one that the API will not take as it stands.
 Rejection = Literal["rate_limit", "overloaded", "quota", "request"]
 
@@ -98,6 +99,7 @@ class CallError(Exception):
         self.retry_after = retry_after
         self.status = status
         self.rejection = rejection
+        self.body = b""  # The start of the reply that had the `status`.
 
     @classmethod
     def too_large(cls, limit: int) -> "CallError":

@@ -7,7 +7,7 @@ Both raise ValueError for settings or a case that cannot work; the engine adds t
 
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AbstractContextManager, AsyncExitStack
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Protocol
 
@@ -68,12 +68,14 @@ class Destination(Struct, frozen=True, kw_only=True):
 
     Those with one `pace` share a provider's rate limits. With an `identity`, which stands for all
     of a request but its body, whole replies are kept. Those of a `model` may also serve other
-    runs, and its requests are sent again if they were turned away.
+    runs, and its requests are sent again if they were turned away. A recording knows it by its
+    `name`, which holds no address.
     """
 
     pace: str | None = None
     identity: bytes | None = None
     model: bool = False
+    name: str = ""
     finished_reasons: Sequence[str] = ()
 
 
@@ -81,6 +83,7 @@ class ModelRequest(Struct, frozen=True, gc=False):
     """One call to a model or an app. No `charge` means that it is free.
 
     If its reply `is_answer`, the trial's row holds all of it, and it needs no other keeping.
+    Where it has one, it is `matched` by that in place of its body.
     """
 
     route: Route
@@ -88,6 +91,7 @@ class ModelRequest(Struct, frozen=True, gc=False):
     charge: Charge | None
     destination: Destination = Destination()
     is_answer: bool = False
+    matched: bytes = b""
 
 
 class Meter(Protocol):
@@ -99,6 +103,9 @@ class Meter(Protocol):
     timeout: float
 
     def send(self, request: ModelRequest, trial: "TrialContext") -> Awaitable[Outcome]: ...
+
+    def excusing(self, held: Callable[[], float]) -> AbstractContextManager[None]:
+        """Within it, the seconds that this task has been `held` do not count towards a timeout."""
 
 
 class _OwnCode(Struct, frozen=True):
@@ -112,7 +119,8 @@ class TrialContext(Struct, gc=False):
     """What a target or a `grader` gets for one trial: its case, and the way to a model.
 
     In a `redo` of an indeterminate row, every call counts as a retry. The meter notes how often
-    each request was `drawn`, and the reply that `answered` with the key under which it is kept.
+    each request was `drawn`, how many were `sent` to be recorded, and the reply that `answered`
+    with the key under which it is kept. `headers` go with each request to an app's route.
     """
 
     case: Case
@@ -122,6 +130,9 @@ class TrialContext(Struct, gc=False):
     grader: str = ""
     drawn: dict[bytes, int] | None = None
     answered: tuple[Outcome, bytes] | None = None
+    sent: int = 0
+    turn: int = 0
+    headers: dict[str, str] | None = None
 
     def send(self, request: ModelRequest) -> Awaitable[Outcome]:
         return self.meter.send(request, self)
@@ -163,7 +174,8 @@ class Context(Struct, frozen=True):
     """What a part needs to run. `shared` holds one resource for all parts, closed by `stack`.
 
     `subject` is who the run signs in as: one for a whole group, and kept by a resume. If trials
-    go `one_at_a_time`, the user's functions need no threads.
+    go `one_at_a_time`, the user's functions need no threads. A run that is `replaying` reaches no
+    model. What is `at_rest` is called when the run has no more trials for now, to free processes.
     """
 
     workspace: Workspace
@@ -172,6 +184,9 @@ class Context(Struct, frozen=True):
     shared: dict[str, Any]
     subject: str = "truegate"
     one_at_a_time: bool = False
+    replaying: bool = False
+    judge_meter: Meter | None = None
+    at_rest: list[Callable[[], Awaitable[None]]] = field(default_factory=list)
 
 
 def no_charges(case: Case) -> Sequence[Charge]:
@@ -204,7 +219,10 @@ class Requirements(Struct, frozen=True, kw_only=True):
     `rehearse` asks for the kept replies to a trial's requests, in order, until one is missing. It
     is given the answer if the part is a grader, and returns it if the part is a target. A part
     that `restarts` makes all of a trial's calls again after a crash. One that `calls_a_model`
-    does so through the meter.
+    does so through the meter, at its `destination` or else at its `model_destinations`.
+
+    An agent `may_call_less` than its `charges`. Their worst case may be known only from each
+    request: they are then `bounded_when_sent`. `user` is what a target's simulated user needs.
     """
 
     charges: Callable[[Case], Sequence[Charge]] = no_charges
@@ -222,6 +240,10 @@ class Requirements(Struct, frozen=True, kw_only=True):
     rehearse: Callable[[Case, Outcome | None, Recall], Outcome | None] | None = None
     restarts: bool = False
     calls_a_model: bool = False
+    model_destinations: Sequence[str] = ()
+    may_call_less: bool = False
+    bounded_when_sent: bool = False
+    user: "Requirements | None" = None
 
 
 class Payable(Settings, frozen=True, kw_only=True):

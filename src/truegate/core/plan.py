@@ -61,7 +61,7 @@ class Gate(Settings, frozen=True, kw_only=True):
         tuple[str, ...], Meta(description="A category that must be present and pass whole.")
     ] = ()
     require_live: Annotated[
-        bool, Meta(description="Block a run on recorded or reused answers.")
+        bool, Meta(description="Block a run on recorded, reused or replayed answers.")
     ] = False
     metrics: Annotated[
         dict[str, Budget],
@@ -214,6 +214,17 @@ class Cell(Struct, frozen=True):
     values: dict[str, Json]
 
 
+class RecordingPin(Struct, frozen=True):
+    """The file that a run records its model calls in, or `replays`, from the suite's folder.
+
+    `scope` tells its calls from those of other suites, lanes and cells in the same file.
+    """
+
+    path: str
+    scope: str
+    replays: bool
+
+
 class Plan(Struct, frozen=True, kw_only=True):
     """`caps` are those of the latest attempt. `legs` counts those attempts."""
 
@@ -239,6 +250,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     stop_early: StopEarly | None = None
     # Set if it takes other runs' calls, up to this age.
     reuse_days: float | None = None
+    recording: RecordingPin | UnsetType = UNSET
     legs: int = 1
     redone_rows: int = 0
 
@@ -249,4 +261,5 @@ class Plan(Struct, frozen=True, kw_only=True):
     @property
     def is_metered(self) -> bool:
         """False if it calls code of the user's that nobody has said to be paid or free."""
-        return bool(self.parent) or self.target.get("paid", False) is not None
+        said = self.target.get("paid", False) is not None
+        return said or bool(self.parent or self.target.get("proxy"))

@@ -55,6 +55,24 @@ class ToolCall(Struct, frozen=True):
     ok: bool = True
 
 
+class ModelCall(Struct, frozen=True, kw_only=True):
+    """One call that an agent made through the proxy, in a `turn` of its conversation from 0.
+
+    `tools` names the tool calls that its reply asked for, which the row has in the same order.
+    """
+
+    model: str
+    usage: Usage | None
+    cost_usd: float | None
+    latency_ms: float
+    output: str = ""
+    tools: Sequence[str] = ()
+    terminal_reason: str | None = None
+    error: str | None = None
+    reused: bool = False
+    turn: int = 0
+
+
 class Outcome(Struct, frozen=True):
     """What a target gave back. With an `error`, it is not graded and its row is indeterminate.
 
@@ -81,6 +99,7 @@ class Outcome(Struct, frozen=True):
     state: Json = None
     reused: bool = False
     reused_from: str | None = None
+    model_calls: Sequence[ModelCall] | None = None
 
 
 class Score(Struct, frozen=True):
@@ -128,6 +147,7 @@ class Row(Struct, frozen=True, kw_only=True, omit_defaults=True):
     state: Json = None
     reused: bool | UnsetType = UNSET
     reused_from: str | None = None
+    model_calls: Sequence[ModelCall] | None = None
     tries: int = 0
     forbidden: bool = False
     numbered: bool | UnsetType = UNSET
@@ -234,6 +254,7 @@ class Trial(Struct, frozen=True, array_like=True, omit_defaults=True):
             state=outcome.state,
             reused=outcome.reused,
             reused_from=outcome.reused_from,
+            model_calls=outcome.model_calls,
             numbered=case.numbered or UNSET,
             source={path: lookup(case.source, path, None) for path in read} if read else UNSET,
             source_hashes=read or UNSET,

@@ -191,7 +191,11 @@ def _map_secrets(
                 key: it if key.lower() in _HARMLESS_HEADERS else hide(it)
                 for key, it in settings.items()
             }
-        return {key: _map_secrets(it, key, hide, all_headers) for key, it in settings.items()}
+        code = "session" if settings.get("type") == "python" else None  # Which is no cookie.
+        return {
+            key: it if key == code else _map_secrets(it, key, hide, all_headers)
+            for key, it in settings.items()
+        }
     if isinstance(settings, list | tuple):
         # In an argv, the flag before a value names it.
         names = ["", *(item if str(item).startswith("-") else "" for item in settings)]

@@ -23,10 +23,11 @@ from truegate.core.jsontext import Json, as_text
 from truegate.core.records import Case, Outcome, Score
 from truegate.core.text import counted, excerpt, percent
 from truegate.graders.answer import final_text, prose
-from truegate.graders.embedding import EmbeddingModel, nearest
+from truegate.graders.embedding import nearest
 from truegate.graders.reference import ReferenceGrader
 from truegate.graders.text_checks import Threshold
 from truegate.matching.words import words
+from truegate.providers.embedding_model import EmbeddingModel
 
 Bag = Counter[tuple[str, ...]]
 

@@ -7,7 +7,7 @@ from aiohttp import ClientResponse
 
 from truegate.core import jsontext
 from truegate.core.errors import CallError, Rejection
-from truegate.core.interfaces import Context, Listener, ModelRequest, TrialContext
+from truegate.core.interfaces import Context, Listener, ModelRequest, Route, TrialContext
 from truegate.core.jsontext import Json, as_text, unpacked
 from truegate.core.paths import lookup
 from truegate.core.records import Outcome
@@ -39,7 +39,11 @@ class ModelEndpoint(Endpoint):
         headers = {named: key.value} if named and key.value else model.wire.headers(key.value)
         super().__init__(model.url, headers | model.headers, model.max_reply_bytes, context)
         self.advice_on_denial = key.withheld
+        self.mends_the_limit = True
         self._wire = model.wire
+
+    def outcome_of(self, reply: Json) -> Outcome:
+        return self._wire.read(reply)
 
     def send(self, body: bytes, listener: Listener | None = None) -> Coroutine[Any, Any, Outcome]:
         return self.post(body, self._read_whole, listener=listener)
@@ -51,7 +55,7 @@ class ModelEndpoint(Endpoint):
         except ValueError as problem:
             raise self.unreadable(response.status, not_json(problem), body) from None
         try:
-            return self._wire.read(reply)
+            return self.outcome_of(reply)
         except (ErrorEvent, *MISSHAPEN) as problem:
             error = self.unreadable(response.status, "holds no answer", jsontext.encode(reply))
             if isinstance(problem, ErrorEvent) and not any(lookup(reply, it, None) for it in _WORK):
@@ -63,7 +67,7 @@ class ModelEndpoint(Endpoint):
 
     def failed(self, fault: CallError, body: bytes) -> CallError:
         status, text = fault.status or 0, own_words(unpacked(body.decode(errors="replace")))
-        if wants_the_new_limit(status, text):
+        if self.mends_the_limit and wants_the_new_limit(status, text):
             self.amend = _with_the_new_limit
             fault.retryable, fault.rejection = True, "request"
             return fault
@@ -82,14 +86,22 @@ def _with_the_new_limit(body: bytes) -> bytes:
     return jsontext.encode({names.get(key, key): it for key, it in jsontext.decode(body).items()})
 
 
+class _Offline:
+    """The Route of a model whose calls are replayed. It needs no key."""
+
+    async def send(self, body: bytes, listener: Listener | None = None) -> Outcome:
+        raise CallError("a replay sends nothing")
+
+
 class Client:
     """Raises Refused or ValueError if the model's settings cannot work."""
 
     def __init__(self, model: Model, context: Context, declared: Json = None) -> None:
-        self._endpoint = ModelEndpoint(model, context)
-        self._streamer = (
-            Streamer(self._endpoint, model.wire.stream_reader) if model.stream else None
-        )
+        self._endpoint: Route = _Offline()
+        self._streamer = None
+        if not context.replaying:
+            self._endpoint = endpoint = ModelEndpoint(model, context)
+            self._streamer = Streamer(endpoint, model.wire.stream_reader) if model.stream else None
         self._destination = model.destination(declared)
         self._charge = model.charger()
 

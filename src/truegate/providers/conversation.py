@@ -91,23 +91,24 @@ def _joined(outcomes: Sequence[Outcome], history: Messages, turns: int) -> Outco
     return structs.replace(
         last,
         tool_calls=[call for it in outcomes for call in it.tool_calls],
-        usage=_total_usage(outcomes),
-        cost_usd=_total_cost(outcomes),
+        usage=total_usage(outcomes),
+        cost_usd=total_cost(outcomes),
         latency_ms=round(sum(it.latency_ms for it in outcomes), 3),
         error=last.error and f"turn {len(outcomes)} of {turns}: {last.error}",
         reused=any(it.reused for it in outcomes),
+        reports_calls=all(it.reports_calls for it in outcomes),
         tool_service=max(it.tool_service for it in outcomes),
         details=last.details | {"transcript": history, "turns": [_summary(it) for it in outcomes]},
     )
 
 
-def _total_usage(outcomes: Sequence[Outcome]) -> Usage | None:
+def total_usage(outcomes: Sequence[Outcome]) -> Usage | None:
     known = [it.usage for it in outcomes if it.usage]
     total = Usage(sum(it.input_tokens for it in known), sum(it.output_tokens for it in known))
     return total if len(known) == len(outcomes) else None
 
 
-def _total_cost(outcomes: Sequence[Outcome]) -> float | None:
+def total_cost(outcomes: Sequence[Outcome]) -> float | None:
     known = [picodollars(it.cost_usd) for it in outcomes if it.cost_usd is not None]
     return dollars(sum(known)) if len(known) == len(outcomes) else None
 

@@ -133,6 +133,7 @@ class Endpoint:
             retry_after=retry_after(response.headers),
             status=status,
         )
+        fault.body = body
         fault = self.failed(fault, body)
         if (advice := response.headers.get("x-should-retry")) in ("true", "false"):
             fault.retryable = advice == "true"
@@ -153,9 +154,10 @@ class Posting(NamedTuple):
     endpoint: Endpoint
     read: Callable[[aiohttp.ClientResponse], Awaitable[Outcome]]
     decompress: bool = True
+    headers: dict[str, str] | None = None
 
     def send(self, body: bytes, listener: Listener | None = None) -> Coroutine[Any, Any, Outcome]:
-        return self.endpoint.post(body, self.read, decompress=self.decompress)
+        return self.endpoint.post(body, self.read, self.headers, decompress=self.decompress)
 
 
 async def _read_up_to(response: aiohttp.ClientResponse, limit: int) -> bytes:

@@ -25,7 +25,14 @@ from truegate.core.records import Amount
 from truegate.core.secrets import REFERENCE, masked, names_a_secret, without_keys
 from truegate.providers.addresses import host_of, is_loopback
 from truegate.providers.directory import PROVIDERS, Provider, provider_at, provider_named
-from truegate.providers.prices import OVERHEAD_TOKENS, OwnTariff, Price, Tariff, list_tariff
+from truegate.providers.prices import (
+    OVERHEAD_TOKENS,
+    OwnTariff,
+    Price,
+    Tariff,
+    list_tariff,
+    listing_at,
+)
 from truegate.providers.wire.chat_completions import ChatCompletions
 from truegate.providers.wire.format import Asking, Body, Requests, Wire, schema_of
 from truegate.providers.wire.gemini import Gemini
@@ -132,10 +139,10 @@ class Model(Payable, frozen=True, kw_only=True):
     @property
     def url(self) -> str:
         """With each `${NAME}` as it is written. Raises ValueError if there is no address."""
-        return self.wire.url(self._base, Asking(model=self.model, stream=self.stream))
+        return self.wire.url(self.base, Asking(model=self.model, stream=self.stream))
 
     @property
-    def _base(self) -> str:
+    def base(self) -> str:
         row = self.vendor
         base = self.base_url or os.environ.get(row.url_env or "", "").strip() or row.url
         if not base:
@@ -152,7 +159,7 @@ class Model(Payable, frozen=True, kw_only=True):
     @property
     def _host(self) -> str:
         try:
-            return host_of(_filled(self._base))
+            return host_of(_filled(self.base))
         except ValueError:  # Opening it will say so.
             return ""
 
@@ -208,6 +215,7 @@ class Model(Payable, frozen=True, kw_only=True):
             pace=f"{origin} {self.model}",
             identity=encode_sorted([url, headers, declared]),
             model=True,
+            name=f"{self.wire.api_mode} {self.model}",
             finished_reasons=self.finished_reasons,
         )
 
@@ -230,6 +238,12 @@ class Model(Payable, frozen=True, kw_only=True):
             )
 
         return charge
+
+    @property
+    def may_have_a_price(self) -> bool:
+        """Whatever the model's name: a list price holds only at a provider's own address."""
+        listed = self.price or (not is_loopback(self._host) and listing_at(self._host))
+        return bool(listed) and self.quirks.limit_bounds_reasoning
 
     def _tariff(self) -> Tariff | None:
         if self.price:

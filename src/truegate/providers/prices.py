@@ -181,12 +181,14 @@ def _find(provider_id: str, model: str) -> "ModelInfo | None":
 @lru_cache(maxsize=64)
 def list_tariff(model: str, host: str) -> ListTariff | None:
     """A list price holds only at its provider's own address."""
+    listed = (provider := listing_at(host)) and _find(provider.id, model)
+    return ListTariff(provider, listed) if provider and listed else None
+
+
+def listing_at(host: str) -> "Provider | None":
     try:
         from genai_prices.data_snapshot import get_snapshot
     except ImportError:
         return None
-    for provider in get_snapshot().providers:
-        if re.fullmatch(provider.api_pattern, f"https://{host}"):
-            listed = _find(provider.id, model)
-            return ListTariff(provider, listed) if listed else None
-    return None
+    providers = get_snapshot().providers
+    return next((it for it in providers if re.fullmatch(it.api_pattern, f"https://{host}")), None)

@@ -44,7 +44,7 @@ class Streamer(Struct, frozen=True):
         destination: Destination,
         is_answer: bool = False,
     ) -> Outcome:
-        route = _Stream(self)
+        route = _Stream(self, trial.headers)
         metered = await trial.send(ModelRequest(route, body, charge, destination, is_answer))
         if metered.error is None or not (reading := route.reading) or not reading.events:
             return metered
@@ -64,6 +64,7 @@ class _Stream:
     """The Route of one request. It keeps what its last attempt read."""
 
     streamer: Streamer
+    headers: dict[str, str] | None
     reading: "Reading | None" = None
 
     async def send(self, body: bytes, listener: Listener | None = None) -> Outcome:
@@ -71,7 +72,7 @@ class _Stream:
         if self.streamer.prepare:
             self.streamer.prepare()
         self.reading = Reading(endpoint, self.streamer.dialect(), endpoint.max_reply_bytes)
-        return await endpoint.post(body, self.reading.read, listener=listener)
+        return await endpoint.post(body, self.reading.read, self.headers, listener=listener)
 
 
 class Reading:

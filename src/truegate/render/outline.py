@@ -17,6 +17,7 @@ WORST_FIRST: tuple[Verdict, ...] = ("blocked", "advisory", "passed")
 
 _DISCLOSURES = {
     "recorded": "Simulated: recorded answers say nothing of the code as it is now.",
+    "replayed": "Replayed: the model calls were answered from a file, so this is not live.",
     "reused": "Reused: some model calls were made by earlier runs, so this is not live.",
     "diagnostic": "A diagnostic run is not evidence.",
     "seeded": "Seeded: answers were corrupted on purpose, to prove that the gate can fail.",

@@ -84,6 +84,8 @@ def _parts(plans: list[Plan]) -> Iterator[tuple[str, str]]:
     graders = ", ".join(grader["name"] for grader in plan.graders) or "each case's own"
     yield "Graders", graders if plan.judging else f"{graders} (judges left out)"
     yield "Sends to", ", ".join(sorted({to for it in plans for to in it.provenance.destinations}))
+    if pin := plan.recording:
+        yield "Replays" if pin.replays else "Records in", pin.path
     if plan.caps.distributed:
         yield "Runs on", f"workers, each with up to {plan.caps.concurrency:,} cases in flight"
     for warning in dict.fromkeys(warning for it in plans for warning in it.provenance.warnings):
@@ -108,7 +110,11 @@ def _spending(plans: list[Plan]) -> Iterator[tuple[str, str]]:
     capped = ", cut to the cap" if bound.calls < sum(terms.values()) else ""
     total = " + ".join(f"{count:,} {name}" for name, count in terms.items() if count)
     yield "Paid calls", f"at most {bound.calls:,} ({total}{capped})"
-    if bound.cost_usd is None:
+    if bound.cost_usd is None and any(
+        it.target.get("proxy") or it.target.get("user") for it in plans
+    ):
+        yield "Cost", "not known until each request is made. --max-cost caps it"
+    elif bound.cost_usd is None:
         yield "Cost", "unknown: a price or an output limit is not known"
     else:
         yield "Cost", f"at most {show_usd(bound.cost_usd)} (every call at its worst case)"

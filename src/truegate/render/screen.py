@@ -22,10 +22,12 @@ from truegate.render.terminal import (
     print_facts,
     text,
 )
-from truegate.render.transcript import row_name
+from truegate.render.transcript import ends, row_name, steps
 
 _FIRST_FAILURES = 3
 _MOST_RATES = 8
+# Where texts are shown at more length, so are more of an agent's steps.
+_SHARE_OF_A_STEP = 12
 
 
 def print_report(out: Console, report: Report, *, whole: bool = False) -> None:
@@ -142,6 +144,18 @@ def _print_rates(
         out.print(text(f"The weakest {len(shown)} of {len(items):,}.", "dim"))
 
 
+def _print_steps(out: Console, row: Row, length: int) -> None:
+    found = list(steps(row))
+    found = found[1:] if found[0].kind == "user" else found  # That is the input.
+    for step in ends(found, max(length // _SHARE_OF_A_STEP, 10)):
+        title, said = (
+            excerpt(step.title, 100),
+            excerpt(step.text, max(length - len(step.title), 60)),
+        )
+        style = "red" if step.kind in ("tool fail", "indeterminate") else "dim"
+        out.print(Text.assemble("      ", text(title, style), "  " if said else "", text(said)))
+
+
 def print_rows(out: Console, rows: Iterable[Row], report: Report, length: int) -> None:
     """Each row's problem, input and answer, cut to `length` characters."""
     repeated = report.plan.selection.repeated
@@ -153,7 +167,9 @@ def print_rows(out: Console, rows: Iterable[Row], report: Report, length: int) -
         shown = {"input ": row.input, "output": row.output, "context": row.context}
         if report.plan.target["type"] == "policy":  # Its input is a hash, which explains nothing.
             shown = {"reason": None if row.error else row.details.get("reason")}
-        for label, value in shown.items():
+        for label, value in (shown | {"state ": row.state}).items():
+            if label == "output" and row.model_calls:
+                _print_steps(out, row, length)
             if value is not None:
                 out.print(
                     Text.assemble((f"    {label}  ", "dim"), text(excerpt(as_text(value), length)))

@@ -1,12 +1,14 @@
 """A row as a reader follows it: what was said and done, each finding, and what was expected."""
 
+import math
+from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from msgspec import Struct, structs
 
 from truegate.core.jsontext import Json, as_text
-from truegate.core.records import Row, Score, ToolCall
+from truegate.core.records import ModelCall, Row, Score, ToolCall
 from truegate.core.scores import ONLY_SCORED, criterion_statuses
 from truegate.core.text import counted, excerpt
 from truegate.core.trace import played_turns
@@ -43,7 +45,7 @@ def row_name(row: Row, repeated: bool, length: int) -> str:
 def transcript_of(row: Row, size: int, *, repeated: bool) -> Transcript:
     """The row in about `size` characters. The longest texts are cut first."""
     most = max(size // _LEAST_SHARE // 2, 4)
-    exchange, findings = _ends(list(_exchange(row)), most), _ends(list(_findings(row)), most)
+    exchange, findings = ends(list(_exchange(row)), most), ends(list(_findings(row)), most)
     length = _fair_share([len(it.text) for it in (*exchange, *findings)], size)
 
     def cut(passage: Passage) -> Passage:
@@ -70,20 +72,26 @@ def _fair_share(lengths: Sequence[int], size: int) -> int:
     return max(lengths, default=0)
 
 
-def _ends(passages: list[Passage], most: int) -> list[Passage]:
+def ends(passages: list[Passage], most: int) -> list[Passage]:
     if len(passages) <= most + 1:
         return passages
     gap = Passage("gap", f"{counted(len(passages) - most, 'step')} left out", "")
     return [*passages[: most // 2], gap, *passages[most // 2 - most :]]
 
 
+def _figures(of: Row | ModelCall) -> Iterator[str]:
+    if of.latency_ms:
+        yield facts.latency(of.latency_ms)
+    if of.usage:
+        yield f"{of.usage.input_tokens:,} tokens in, {of.usage.output_tokens:,} out"
+    if of.cost_usd:
+        yield facts.cost(of.cost_usd)
+
+
 def _about(row: Row) -> Iterator[str]:
-    if row.latency_ms:
-        yield facts.latency(row.latency_ms)
-    if row.usage:
-        yield f"{row.usage.input_tokens:,} tokens in, {row.usage.output_tokens:,} out"
-    if row.cost_usd:
-        yield facts.cost(row.cost_usd)
+    yield from _figures(row)
+    if row.model_calls is not None:
+        yield counted(len(row.model_calls), "model call")
     if row.model:
         yield row.model
     if row.terminal_reason:
@@ -133,9 +141,39 @@ def _played(row: Row, calls: Iterator[Passage]) -> Iterator[Passage]:
         yield message
 
 
+def steps(row: Row) -> Iterator[Passage]:
+    """An agent's model calls in order, each with its tool calls, and what the user said between."""
+    calls, said = map(_call, row.tool_calls), _messages(row.details.get("transcript"))
+    numbered, turn = deque(enumerate(row.model_calls or (), 1)), -1
+
+    def up_to(last: float) -> Iterator[Passage]:
+        while numbered and numbered[0][1].turn <= last:
+            number, call = numbered.popleft()
+            yield _model_call(number, call)
+            yield from islice(calls, len(call.tools))
+
+    for at, message in enumerate(said, 1):
+        if at < len(said) or message.kind != "assistant":  # The last is shown as the answer.
+            yield message
+        if message.kind == "user":
+            yield from up_to(turn := turn + 1)
+    yield from up_to(math.inf)
+    yield from calls
+
+
+def _model_call(number: int, call: ModelCall) -> Passage:
+    about = [call.model, *_figures(call), *["reused"] * call.reused]
+    title = f"Model call {number}: {', '.join(about)}"
+    return Passage("indeterminate" if call.error else "model", title, call.error or call.output)
+
+
 def _exchange(row: Row) -> Iterator[Passage]:
-    calls = map(_call, row.tool_calls)
-    said = list(_played(row, calls)) or _messages(row.input)
+    calls: Iterator[Passage] = map(_call, row.tool_calls)
+    if row.model_calls:
+        calls = steps(row)
+        said = [next(calls)] if _messages(row.details.get("transcript")) else _messages(row.input)
+    else:
+        said = list(_played(row, calls)) or _messages(row.input)
     yield from said or [Passage("user", "Input", _readable(row.input))]
     yield from calls
     yield from _context(row)
@@ -146,7 +184,8 @@ def _exchange(row: Row) -> Iterator[Passage]:
     if row.status == "skipped":
         yield Passage("gap", "Skipped", row.problem)
     elif row.error is not None:
-        yield Passage("indeterminate", f"Error ({row.error_kind or 'target'})", row.error)
+        kind = "fail" if row.error_kind == "limit" else "indeterminate"
+        yield Passage(kind, f"Error ({row.error_kind or 'target'})", row.error)
 
 
 def _context(row: Row) -> Iterator[Passage]:

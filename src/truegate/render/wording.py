@@ -61,7 +61,7 @@ def spending(spend: Spend) -> str:
 
 def target_name(plan: Plan) -> str:
     target = plan.target
-    details = (target.get(key) for key in ("model", "function", "url", "field", "path"))
+    details = (target.get(key) for key in ("model", "function", "session", "url", "field", "path"))
     detail = next(filter(None, details), " ".join(target.get("argv", ())))
     return f"{target['type']} {'' if detail == target['type'] else detail}".strip()
 

@@ -13,6 +13,9 @@ from truegate.store.codec import Codec
 from truegate.store.database import Database
 from truegate.store.schema import calls, rows
 
+# Before the key of a call that is kept with its request, only to be written to a recording.
+RECORDED = b"recorded: "
+
 _ITS_ROW = (rows.c.run == calls.c.run) & (rows.c.position == calls.c.position)
 _decode_outcome = msgspec.json.Decoder(Outcome).decode
 
@@ -50,7 +53,15 @@ class StoredCalls:
         query = query.where(calls.c.run == self._run, rows.c.final.is_not(True))
         with self._database.reading(), self._database.engine.connect() as connection:
             found = connection.execute(query).all()
-        return {key: _decode_outcome(self._codec.unseal(payload)) for key, payload in found}
+        kept = (it for it in found if not it.key.startswith(RECORDED))
+        return {key: _decode_outcome(self._codec.unseal(payload)) for key, payload in kept}
+
+    def recorded(self) -> Iterator[tuple[bytes, bytes]]:
+        query = sa.select(calls.c.key, calls.c.payload).where(calls.c.run == self._run)
+        query = query.where(calls.c.key.between(RECORDED, RECORDED + b"\xff"))
+        with self._database.reading(), self._database.engine.connect() as connection:
+            found = connection.execute(query.order_by(calls.c.position)).all()
+        return ((key, self._codec.unseal(payload)) for key, payload in found)
 
     def places(self, before: int) -> Iterator[Place]:
         """Those of the planned trials `before` a position."""
@@ -64,7 +75,8 @@ class StoredCalls:
         for query in (answers, others):
             with self._database.reading(), self._database.engine.connect() as connection:
                 found = connection.execute(query).all()
-            yield from (Place(position, key, query is answers) for position, key in found)
+            places = (Place(position, key, query is answers) for position, key in found)
+            yield from (place for place in places if not place.key.startswith(RECORDED))
 
     def read(self, connection: sa.Connection, place: Place) -> Row | Outcome | None:
         """None if it is there no more."""

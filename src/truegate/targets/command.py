@@ -2,9 +2,7 @@
 
 import asyncio
 import os
-import signal
-import sys
-from contextlib import suppress
+from collections.abc import Awaitable
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated
@@ -15,6 +13,7 @@ from truegate.core.errors import CallError
 from truegate.core.files import find_program
 from truegate.core.interfaces import (
     Answer,
+    Charge,
     Context,
     Name,
     Requirements,
@@ -26,7 +25,9 @@ from truegate.core.jsontext import as_text
 from truegate.core.paths import check_paths
 from truegate.core.records import Outcome
 from truegate.core.text import excerpt
+from truegate.proxy.settings import Proxy
 from truegate.targets.picking import picked
+from truegate.usercode.reaper import Reaper, kill_group
 from truegate.usercode.sources import module_files, with_local_imports, with_own_imports
 
 # Only these arguments are pinned as source: another file may be one that the program writes.
@@ -38,10 +39,14 @@ class Command(Target, tag="command", frozen=True, kw_only=True):
     argv: Annotated[list[str], Meta(min_length=1)]
     output: Name | None = None
     context: Name | None = None
+    proxy: Proxy | None = None
     paid: bool | None = None
 
     def __post_init__(self) -> None:
         check_paths(output=self.output, context=self.context)
+
+    def charge(self) -> Charge | None:
+        return None if self.proxy else super().charge()
 
     def plan(self, workspace: Workspace) -> Requirements:
         folder = workspace.code_root
@@ -56,9 +61,10 @@ class Command(Target, tag="command", frozen=True, kw_only=True):
                 files += with_local_imports(module_files(f"{module}.__main__", folder), folder)
         sources = [it for it in files if it.suffix == ".py"]
         further = [it for it in with_own_imports(sources, folder) if it not in files]
-        return Requirements(
+        needs = Requirements(
             charges=self.charges, files=files, further_files=further, user_code=True
         )
+        return self.proxy.planned(needs) if self.proxy else needs
 
     def _program(self, folder: Path) -> Path:
         name = self.argv[0]
@@ -71,24 +77,47 @@ class Command(Target, tag="command", frozen=True, kw_only=True):
 
     def open(self, context: Context) -> Answer:
         argv = [str(self._program(context.workspace.code_root)), *self.argv[1:]]
-        charge = self.charge()
+        charge, reaper = self.charge(), Reaper()
+        context.stack.callback(reaper.close)
 
-        async def answer(trial: TrialContext) -> Outcome:
+        def answer(
+            trial: TrialContext, environment: dict[str, str] | None = None
+        ) -> Awaitable[Outcome]:
             data = as_text(trial.case.input).encode()
-            return await trial.run(lambda: self._run(argv, data, context), charge)
+            return trial.run(lambda: self._run(argv, data, environment, reaper, context), charge)
 
-        return answer
+        if not self.proxy:
+            return answer
+        from truegate.proxy.server import ProxyServer, new_token
 
-    async def _run(self, argv: list[str], data: bytes, context: Context) -> Outcome:
+        proxy = ProxyServer(self.proxy, self, context)
+
+        def served(trial: TrialContext) -> Awaitable[Outcome]:
+            token = new_token()
+            return proxy.serve(trial, token, lambda: answer(trial, proxy.environment(token)))
+
+        return served
+
+    async def _run(
+        self,
+        argv: list[str],
+        data: bytes,
+        environment: dict[str, str] | None,
+        reaper: Reaper,
+        context: Context,
+    ) -> Outcome:
+        reaper.start()
         try:
             transport, child = await asyncio.get_running_loop().subprocess_exec(
                 lambda: _Child(self.max_reply_bytes),
                 *argv,
                 cwd=context.workspace.code_root,
+                env=environment,
                 start_new_session=True,  # Ctrl-C must let it finish, and a timeout must end it all.
             )
         except (OSError, ValueError) as error:
             raise CallError(f"cannot start {self.argv[0]}: {error}") from None
+        reaper.watch(pid := transport.get_pid())
         try:
             stdin = transport.get_pipe_transport(0)
             assert isinstance(stdin, asyncio.WriteTransport)
@@ -96,9 +125,9 @@ class Command(Target, tag="command", frozen=True, kw_only=True):
             stdin.write_eof()
             await child.finished.wait()
         finally:
-            if not child.closed and sys.platform != "win32":
-                with suppress(OSError):
-                    os.killpg(transport.get_pid(), signal.SIGKILL)
+            if not child.closed:
+                kill_group(pid)
+            reaper.forget(pid)
             transport.close()
             await child.exited.wait()
         if len(child.stdout) > self.max_reply_bytes:

@@ -24,6 +24,7 @@ from truegate.core.records import Case, Outcome
 from truegate.core.secrets import masked
 from truegate.providers.addresses import host_of
 from truegate.providers.templates import check_names, compile_template, names_in, variables_of
+from truegate.proxy.settings import Proxy, require_port
 
 
 class Http(Target, tag="http", frozen=True, kw_only=True):
@@ -32,15 +33,20 @@ class Http(Target, tag="http", frozen=True, kw_only=True):
     body: Json = field(default_factory=lambda: {"input": "{{ input }}"})
     output: Name | None = None
     context: Name | None = None
+    proxy: Proxy | None = None
     paid: bool = True
 
     def __post_init__(self) -> None:
+        require_port(self.proxy)
         host_of(self.url)
         if isinstance(self.body, str) and self.body.lstrip().startswith(('{"', "{ ", "{\n")):
             raise ValueError(
                 "write `body` as a mapping, not as JSON text, so that inputs are escaped."
             )
         check_paths(output=self.output, context=self.context)
+
+    def charge(self) -> Charge | None:
+        return None if self.proxy else super().charge()
 
     def plan(self, workspace: Workspace) -> Requirements:
         body, names = compile_template(self.body), names_in(self.body)
@@ -51,9 +57,10 @@ class Http(Target, tag="http", frozen=True, kw_only=True):
             return self.charges(case)
 
         pins = {"prompt_digest": digest_value(self.body)}
-        return Requirements(
+        needs = Requirements(
             charges=charges, pins=pins, reads=names, destination=masked(self.url, "url")
         )
+        return self.proxy.planned(needs) if self.proxy else needs
 
     def open(self, context: Context) -> Answer:
         from truegate.providers.http import Endpoint, Posting
@@ -63,10 +70,14 @@ class Http(Target, tag="http", frozen=True, kw_only=True):
         body, charge = compile_template(self.body), self.charge()
 
         read = partial(read_answer, endpoint=endpoint, path=self.output, context=self.context)
-        route = Posting(endpoint, read, False)
 
         def answer(trial: TrialContext) -> Awaitable[Outcome]:
             data = jsontext.encode(body(variables_of(trial.case, context.workspace.variables)))
+            route = Posting(endpoint, read, False, trial.headers)
             return trial.send(ModelRequest(route, data, charge))
 
-        return answer
+        if not self.proxy:
+            return answer
+        from truegate.proxy.server import ProxyServer
+
+        return ProxyServer(self.proxy, self, context).around(answer)

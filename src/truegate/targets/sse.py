@@ -34,6 +34,7 @@ from truegate.providers.routes import DIALECTS
 from truegate.providers.routes.cookie import Cookie, Mint, require_loopback
 from truegate.providers.routes.mapping import FrameMap, MappedReply
 from truegate.providers.templates import check_names, compile_template, names_in, variables_of
+from truegate.proxy.settings import Proxy, require_port
 
 if TYPE_CHECKING:
     from truegate.providers.http import Endpoint
@@ -52,9 +53,11 @@ class Sse(Target, tag="sse", frozen=True, kw_only=True):
     dialect: str | FrameMap = "playground"
     cookie: Cookie | None = None
     max_per_hour: Positive | None = None
+    proxy: Proxy | None = None
     paid: bool = True
 
     def __post_init__(self) -> None:
+        require_port(self.proxy)
         host = host_of(self.url)
         if self.cookie and not REFERENCE.search(self.url):  # Else it is checked once filled in.
             require_loopback(host)
@@ -66,6 +69,9 @@ class Sse(Target, tag="sse", frozen=True, kw_only=True):
             raise ValueError(
                 "write `body` as a mapping, not as JSON text, so that inputs are escaped."
             )
+
+    def charge(self) -> Charge | None:
+        return None if self.proxy else super().charge()
 
     def plan(self, workspace: Workspace) -> Requirements:
         bodies = _bodies(self.body, workspace)
@@ -84,7 +90,7 @@ class Sse(Target, tag="sse", frozen=True, kw_only=True):
             return replay(turns, lambda said: recall(_KEPT, jsontext.encode(body(said))))
 
         limit, restarts = self.max_per_hour, self._has_threads()
-        return Requirements(
+        needs = Requirements(
             charges=charges,
             pins={"prompt_digest": digest_value(self.body)},
             reads=names,
@@ -93,6 +99,7 @@ class Sse(Target, tag="sse", frozen=True, kw_only=True):
             destination=masked(self.url, "url"),
             throttle=Throttle(limit, lambda case: len(turns_of(case.input))) if limit else None,
         )
+        return self.proxy.planned(needs) if self.proxy else needs
 
     def open(self, context: Context) -> Answer:
         from truegate.providers.streaming import Streamer
@@ -103,17 +110,25 @@ class Sse(Target, tag="sse", frozen=True, kw_only=True):
         sign_in = self._signer(endpoint, context)
         streamer = Streamer(endpoint, dialect, sign_in)
         bodies, charge = _bodies(self.body, context.workspace), self.charge()
-        keeps = not self._has_threads()
+        keeps = not (self._has_threads() or self.proxy)
 
         def answer(trial: TrialContext) -> Awaitable[Outcome]:
             turns = turns_of(trial.case.input)
             body = bodies(trial.case, len(turns))
             to = _KEPT if keeps and len(turns) > 1 else Destination()
-            return play(
-                turns, lambda said: streamer.call(trial, jsontext.encode(body(said)), charge, to)
-            )
 
-        return answer
+            async def ask(said: Messages) -> Outcome:
+                reply = await streamer.call(trial, jsontext.encode(body(said)), charge, to)
+                trial.turn += 1
+                return reply
+
+            return play(turns, ask)
+
+        if not self.proxy:
+            return answer
+        from truegate.proxy.server import ProxyServer
+
+        return ProxyServer(self.proxy, self, context).around(answer)
 
     def _has_threads(self) -> bool:
         """Whether the app may keep the conversation itself. It may have lost one that a crash cut

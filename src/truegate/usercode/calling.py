@@ -8,10 +8,11 @@ import time
 import traceback
 import types
 from collections.abc import Awaitable, Callable, Generator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextvars import Context
 from functools import partial
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any, NamedTuple, TypeVar
 
 from truegate.core.errors import CallError, ErrorKind
@@ -30,29 +31,56 @@ class Threads(ThreadPoolExecutor):
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         future: Future[T] = Future()
-
-        def work() -> None:
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(fn(*args, **kwargs))
-                except StopIteration as error:  # asyncio would never hand it on, and wait for ever.
-                    future.set_exception(RuntimeError(describe_exception(error)))
-                except BaseException as error:
-                    future.set_exception(error)
-
+        work = partial(_fulfil, future, partial(fn, *args, **kwargs))
         threading.Thread(target=work, daemon=True).start()
         return future
+
+
+class OneThread(Executor):
+    """One thread for a series of calls. Nothing waits for it to end."""
+
+    def __init__(self) -> None:
+        self._work: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    def _serve(self) -> None:
+        while work := self._work.get():
+            work()
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        future: Future[T] = Future()
+        self._work.put(partial(_fulfil, future, partial(fn, *args, **kwargs)))
+        return future
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._work.put(None)
+
+
+def _fulfil(future: Future[T], work: Callable[[], T]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(work())
+        except StopIteration as error:  # asyncio would never hand it on, and wait for ever.
+            future.set_exception(RuntimeError(describe_exception(error)))
+        except BaseException as error:
+            future.set_exception(error)
 
 
 _THREADS = Threads()
 
 
 async def call(
-    function: Callable[..., Any], arguments: Sequence[object], trial: TrialContext, *, alone: bool
+    function: Callable[..., Any],
+    arguments: Sequence[object],
+    trial: TrialContext,
+    *,
+    alone: bool,
+    on: Executor | None = None,
 ) -> Any:
     """What the function returns. Whatever it raises is a CallError, as is an attempt to exit.
 
     A sync function that is `alone` runs on the main thread, as code that is not thread-safe needs.
+    Any other runs `on` this executor, or else on a new thread.
     """
     exits.guard_tasks(asyncio.get_running_loop())
     own = Call(trial.case.id, trial.meter.timeout, time.monotonic(), [])
@@ -61,7 +89,7 @@ async def call(
     if inspect.iscoroutinefunction(function):
         result = await _awaited(partial(function, *arguments), own, context)
     else:
-        result = await _called(partial(function, *arguments), own, context, alone)
+        result = await _called(partial(function, *arguments), own, context, alone, on)
         if inspect.isawaitable(awaitable := result):
             result = await _awaited(lambda: awaitable, own, context)
     if own.exits:
@@ -72,14 +100,16 @@ async def call(
         raise result.error
     if isinstance(result.error, Overdue):
         raise Command.stop or CallError(f"timed out after {own.timeout:g} s", "transport")
-    raise _failure(result.error)
+    raise failure_of(result.error)
 
 
 class _Raised(NamedTuple):
     error: BaseException
 
 
-async def _called(work: Callable[[], Any], own: Call, context: Context, alone: bool) -> Any:
+async def _called(
+    work: Callable[[], Any], own: Call, context: Context, alone: bool, on: Executor | None
+) -> Any:
     def caught() -> Any:
         try:
             with watched(own):
@@ -103,7 +133,7 @@ async def _called(work: Callable[[], Any], own: Call, context: Context, alone: b
 
     loop = asyncio.get_running_loop()
     if not (here := alone and can_interrupt()):
-        return await loop.run_in_executor(_THREADS, context.run, caught)
+        return await loop.run_in_executor(on or _THREADS, context.run, caught)
     done = loop.create_future()
     loop.call_soon(outside_the_loop)
     return await done
@@ -148,7 +178,7 @@ def _blocking_at_most(seconds: float, steps: Generator[Any, Any, T]) -> Generato
     raise Overdue
 
 
-def _failure(error: BaseException) -> CallError:
+def failure_of(error: BaseException) -> CallError:
     lost = isinstance(error, ConnectionError)
     kind: ErrorKind = "transport" if lost or isinstance(error, TimeoutError) else "target"
     return CallError(describe_exception(error), kind, retryable=lost)

@@ -6,9 +6,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
-from msgspec import structs
+from msgspec import UNSET, structs
 
-from truegate.analysis.verdict import PARTIAL, needs_baseline
+from truegate.analysis.verdict import PARTIAL, REPLAYED, needs_baseline
 from truegate.core.baseline import BaselineFile
 from truegate.core.errors import Refused
 from truegate.core.metrics import Budget
@@ -20,6 +20,7 @@ from truegate.engine.plan import pinning
 from truegate.engine.plan.earlier import Priors
 from truegate.engine.plan.estimator import Estimator
 from truegate.engine.plan.group import PlannedRun, RunGroup
+from truegate.engine.plan.recording import recording_of
 from truegate.engine.plan.reruns import RerunEstimate
 from truegate.engine.plan.spool import TrialSpool
 from truegate.engine.spend import admission
@@ -95,7 +96,7 @@ def add_run(
     """Check the source's cases against its suite, and add their run to the group."""
     suite, cases = source.suite, source.cases
     estimator = Estimator(suite, judging=source.judging, answering=source.answering)
-    days = suite.settings.reuse_days if suite.settings.reuse else None
+    days = suite.settings.reuse_days if suite.settings.reuse and not estimator.replay else None
     if days and (store := group.store()):
         reuser = Reuser(
             days, None, group.id, source.round(round_use(group.options), True), source.generation
@@ -130,7 +131,9 @@ def add_run(
     if not group.dry_run and (source.answering or paid):
         generation = source.generation or not source.answering
         _check_required(suite, {"round": use, "server_generation": generation})
+    recording = recording_of(suite, estimator, name, distributed=group.distributed)
     labels = {
+        REPLAYED: estimator.replay,
         "recorded": source.answering and not suite.settings.target.live,
         "diagnostic": not source.judging or (use and not use.id),
         PARTIAL: selection.is_partial,
@@ -153,6 +156,7 @@ def add_run(
         joint_account=None if cell else group.id,
         cluster_by=suite.settings.cluster_by,
         reuse_days=days,
+        recording=recording or UNSET,
     )
     plan = source.amended(plan, estimator)
     plan.provenance.warnings.extend(warnings)

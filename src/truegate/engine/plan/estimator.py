@@ -58,7 +58,9 @@ class Estimator:
     def __init__(self, suite: LoadedSuite, *, judging: bool = True, answering: bool = True) -> None:
         self.judging = judging
         self.answering = answering
-        self.estimate = CallEstimate()
+        replay = suite.settings.replay if answering else None
+        self.replay = suite.workspace.folder / replay if replay else None
+        self.estimate = CallEstimate(replaying=bool(replay))
         self.kept: KeptCalls | None = None
         # Cases' own graders that read a key or import code. They too are opened before any call.
         self.own_graders: dict[bytes, tuple[str, Sequence[Json]]] = {}
@@ -132,6 +134,8 @@ class Estimator:
                     answer, kept = self._rehearse(self.target, case, None, "", redo)
                 if charges:
                     self.estimate.add("answer", charges, self.target, part, times, redo, kept)
+                if (user := self.target.user) and (charges := user.charges(case)):
+                    self.estimate.add("judge", charges, user, "the simulated user", times, redo)
                 if throttle := self.target.throttle:
                     self.estimate.requests += throttle.requests(case) * times
             done = kept_scores(saved) if saved and answered else ()
@@ -199,6 +203,10 @@ class Estimator:
             except ValueError as error:
                 raise self._suite.origin.refuse(path, str(error)) from None
 
+    def parts(self) -> list[Requirements]:
+        user = [self.target.user] if self.target.user else []
+        return [self.target, *user, *(it.needs for it in self.graders)]
+
     def files(self) -> set[Path]:
-        parts = [self.target, *(it.needs for it in self.graders)]
-        return {file for needs in parts for file in (*needs.files, *needs.further_files)}
+        files = {file for it in self.parts() for file in (*it.files, *it.further_files)}
+        return files | {self.replay} if self.replay else files

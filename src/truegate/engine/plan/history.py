@@ -96,5 +96,6 @@ def _behaviour(target: dict[str, Json]) -> Json:
     return {
         key: value
         for key, value in plain(target).items()
-        if key not in (*mending, *derived) and value is not False and value not in (None, [])
+        if key not in (*mending, *derived) and (key, value) != ("api", "chat")
+        if value is not False and value not in (None, [], {})
     }

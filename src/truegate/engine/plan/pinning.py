@@ -30,6 +30,10 @@ _LEDGER_LIMIT = (
     "The ledger counts the calls that Truegate makes. Calls made inside a target, such as an "
     "agent's own model calls and retries, are invisible to it."
 )
+_PROXY_LIMIT = (
+    "The ledger counts the calls that the target makes through the proxy. Code that loads a key "
+    "and an address of its own can go round it."
+)
 _MOVING_ALIAS = re.compile(r"(^|[-:@/_])(latest|preview|auto)$")
 
 
@@ -72,8 +76,12 @@ def check_destinations(plan: Plan, estimator: Estimator, run: str) -> None:
 
 
 def _destinations(estimator: Estimator) -> list[str]:
-    parts = [estimator.target, *(planned.needs for planned in estimator.graders)]
-    return sorted({needs.destination for needs in parts if needs.destination})
+    found = set[str | None]()
+    for needs in estimator.parts():
+        if not (estimator.replay and needs.model):
+            found.add(needs.destination)
+        found.update(() if estimator.replay else needs.model_destinations)
+    return sorted(filter(None, found))
 
 
 def is_same_part(then: dict[str, Json], now: dict[str, Json], plan: Plan) -> bool:
@@ -181,7 +189,10 @@ def provenance(suite: LoadedSuite, estimator: Estimator, asserted: str | None) -
             *_unused_variables(suite, estimator),
             *_unpinned(suite, estimator),
         ],
-        limits=[_LEDGER_LIMIT, *([generation.LIMITS] if asserted else [])],
+        limits=[
+            _PROXY_LIMIT if estimator.target.model_destinations else _LEDGER_LIMIT,
+            *([generation.LIMITS] if asserted else []),
+        ],
     )
 
 
@@ -227,6 +238,8 @@ def _models(target: Target, estimator: Estimator) -> list[ModelPin]:
         declared = structs.asdict(target.declares).items()
         pins.append(ModelPin(source="declared", **{k: v for k, v in declared if v is not None}))
     pins = [structs.replace(pin, used_by="target") for pin in pins or [ModelPin(source="unpinned")]]
+    if (user := estimator.target.user) and user.model:
+        pins.append(structs.replace(user.model, used_by="simulated user"))
     for grader, needs in estimator.graders:
         if needs.model:
             pins.append(structs.replace(needs.model, used_by=grader.name))

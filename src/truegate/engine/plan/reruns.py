@@ -45,5 +45,5 @@ class RerunEstimate:
             answer_calls=answers,
             judge_calls=judgings,
             requests=requests,
-            worst=None if self._estimate.unbounded else worst,
+            worst=None if self._estimate.unbounded or self._estimate.bounded_later else worst,
         )

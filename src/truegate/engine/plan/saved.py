@@ -12,7 +12,7 @@ from truegate.store.run import Work
 
 def is_kept(saved: Row, graders: Iterable[tuple[Grader, *tuple[object, ...]]]) -> bool:
     """Whether a saved answer stands. Another one could only hide a failure that was seen."""
-    return is_gradable(saved) or has_failed(graders, saved.scores)
+    return is_gradable(saved) or saved.error_kind == "limit" or has_failed(graders, saved.scores)
 
 
 def has_failed(

@@ -22,7 +22,12 @@ from truegate.engine.report.compare import find_baseline, own_baseline
 from truegate.engine.run.seeding import EVERY_LANE
 from truegate.engine.suite.cases import SuiteCases
 from truegate.engine.suite.loading import LoadedSuite, Override, read_suite
-from truegate.engine.suite.options import AttemptOptions, RunOptions, VerdictOptions
+from truegate.engine.suite.options import (
+    AttemptOptions,
+    RunOptions,
+    VerdictOptions,
+    recording_overrides,
+)
 from truegate.engine.suite.release_file import Lane, ReleaseFile, load_release
 
 
@@ -37,6 +42,12 @@ class GateOptions(VerdictOptions, frozen=True, kw_only=True):
     server_generation: str | None = None
     bundle: Name | None = None
     key: Name | None = None
+    record: Name | None = None
+    replay: Name | None = None
+
+    def overrides(self) -> Iterator[Override]:
+        yield from super().overrides()
+        yield from recording_overrides(self.record, self.replay)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -151,8 +162,9 @@ def load_lane(
     ]
     if lane.critical:  # Every row must pass, so no rerun could change the verdict.
         flags.append(Override("gate.confirm", 0, "critical"))
-    if not any(it.key == "reuse" for it in flags):  # A release is live, unless a flag says not.
-        flags.append(Override("reuse", None, "--reuse"))
+    for key in ("reuse", "record", "replay"):  # A release is live, unless a flag says not.
+        if not any(it.key == key for it in flags):
+            flags.append(Override(key, None, f"--{key}"))
     read = read_suite(file.folder / lane.suite)
     suite, *others = read.suites([*own, *flags])
     if others:

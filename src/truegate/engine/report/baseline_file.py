@@ -13,7 +13,7 @@ from truegate.analysis.baseline import check_usable
 from truegate.analysis.baseline_file import LineNames
 from truegate.analysis.graders_in_common import deciding
 from truegate.analysis.metrics import CaseMeans, Metrics
-from truegate.analysis.verdict import PARTIAL, REUSED
+from truegate.analysis.verdict import PARTIAL, REPLAYED, REUSED
 from truegate.analysis.worse import REGRESSED
 from truegate.core.baseline import BASELINE_FORMAT, BaselineFile, BaselineHeader, BaselineLine
 from truegate.core.digests import digest_value
@@ -115,7 +115,7 @@ def baseline_of_runs(
     lines, unproven, seen = dict[str, BaselineLine](), set[str](), dict[str, str]()
     gate, places = reports[0].plan.gate, dict[str, int]()
     means = CaseMeans(Metrics.of(reports[0].plan))
-    any_reused = any(REUSED in report.labels for report in reports)
+    any_reused = any({REUSED, REPLAYED} & {*report.labels} for report in reports)
     for origin, report in by_origin.items():
         names, cleared, ids = LineNames(header), _unproven(report), dict[str, str]()
         for row in report.rows:

@@ -9,7 +9,7 @@ from msgspec import structs
 from truegate.analysis.graders_in_common import left_out, status_without
 from truegate.analysis.regressions import Regressions
 from truegate.analysis.report_builder import RERUNS_CAPPED, ReportBuilder
-from truegate.analysis.verdict import REUSED
+from truegate.analysis.verdict import REPLAYED, REUSED
 from truegate.analysis.worse import awaits_reruns
 from truegate.core import jsontext
 from truegate.core.digests import ReportDigest
@@ -111,6 +111,9 @@ def _decided(
     if spend.reused_calls:
         taken = counted(spend.reused_calls, "model call")
         reasons.append(Reason(REUSED, f"It reused {taken} of earlier runs, so it is not live."))
+    if (pin := plan.recording) and pin.replays:
+        message = f"Its model calls were replayed from {pin.path}, so it is not live."
+        reasons.append(Reason(REPLAYED, message))
     if (began := plan.provenance.rules) != RULES:
         message = (
             f"The run began under version {began} of the rules, and the rows that were graded then "
@@ -157,6 +160,8 @@ def _overrun(plan: Plan, spend: Spend) -> list[Reason]:
 def _note_models(row: Row, models: defaultdict[str, set[str]]) -> None:
     if row.model:
         models["target"].add(row.model)
+    if row.model_calls:
+        models["target"].update(call.model for call in row.model_calls)
     for score in row.scores:
         if isinstance(model := score.details.get("model"), str):
             models[score.grader].add(model)

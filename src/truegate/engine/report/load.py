@@ -30,6 +30,7 @@ from truegate.core.rules import RULES
 from truegate.engine.report.finalize import KILLED, finalize
 from truegate.engine.spend.admission import spend_of
 from truegate.engine.suite.resume_info import resume_info_of
+from truegate.providers.reply import MISSHAPEN
 from truegate.store.ledger import run_account
 from truegate.store.locking import holding
 from truegate.store.run import StoredRun
@@ -178,7 +179,7 @@ def _verify(report: Report, name: str) -> None:
         digest = ReportDigest()
         follows = check(report, _digested(report.rows.encoded(), digest))
         matches = digest.finish(report._encoded_head) == report.digest
-    except (msgspec.DecodeError, ValueError, ArithmeticError, RecursionError) as error:
+    except (msgspec.DecodeError, ArithmeticError, *MISSHAPEN) as error:
         raise Refused(
             f"{name}: not a whole report: {error}. Export it again from its store."
         ) from None

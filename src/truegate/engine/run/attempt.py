@@ -21,9 +21,12 @@ from truegate.engine.run.loop import Guard, Loop
 from truegate.engine.run.seeding import seeded
 from truegate.engine.spend.meter import LedgerMeter
 from truegate.engine.spend.queues import ModelQueue
+from truegate.engine.spend.recording import read_recording
+from truegate.engine.spend.replay import RecordingMeter, Replay, ReplayingMeter
 from truegate.engine.spend.reuse import KeptCalls
 from truegate.engine.suite.graders import GraderSet
 from truegate.engine.suite.loading import LoadedSuite
+from truegate.proxy.settings import Proxy
 from truegate.store.run import Work
 from truegate.store.writer import Writer
 from truegate.targets.command import Command
@@ -51,13 +54,28 @@ class RunAttempt:
         self._target, self._gate = settings.target, plan.gate
         self._queues: dict[str, ModelQueue] = {}
         shared_by_meters = self.cancel, secrets, self._queues
+        pin, timeout = plan.recording, settings.target.timeout or caps.timeout
+        kind = (ReplayingMeter if pin.replays else RecordingMeter) if pin else LedgerMeter
         self._meters = (
-            LedgerMeter("answer", caps, settings.target.timeout or caps.timeout, *shared_by_meters),
-            LedgerMeter("judge", caps, caps.timeout, *shared_by_meters),
+            kind("answer", caps, timeout, *shared_by_meters),
+            kind("judge", caps, caps.timeout, *shared_by_meters),
         )
+        if replay := _replay_of(suite, plan):
+            for meter in self._meters:
+                assert isinstance(meter, ReplayingMeter)
+                meter.replay = replay
         self.origins: set[str] = set()
         shared: dict[str, Any] = {"origins": self.origins}
-        context = Context(suite.workspace, secrets, stack, shared, subject, caps.concurrency == 1)
+        self._context = context = Context(
+            suite.workspace,
+            secrets,
+            stack,
+            shared,
+            subject,
+            one_at_a_time=caps.concurrency == 1,
+            replaying=bool(replay),
+            judge_meter=self._meters[1],
+        )
         _allow_descriptors(min(caps.concurrency, plan.selection.rows), suite)
         secrets.keep_literals(jsontext.builtins([settings.target, settings.graders]))
         if estimator.runs_user_code:
@@ -85,6 +103,10 @@ class RunAttempt:
     def use(self, kept: KeptCalls) -> None:
         for meter in self._meters:
             meter.kept = kept or None
+
+    async def rest(self) -> None:
+        for free in self._context.at_rest:
+            await free()
 
     def is_waiting(self) -> bool:
         """Whether a rate limit has just held a call back."""
@@ -125,6 +147,14 @@ class RunAttempt:
         await loop.run(work, min(self._concurrency, rows))
 
 
+def _replay_of(suite: LoadedSuite, plan: Plan) -> Replay | None:
+    if not ((pin := plan.recording) and pin.replays):
+        return None
+    proxy: Proxy | None = getattr(suite.settings.target, "proxy", None)
+    matched = proxy.matched if proxy and proxy.ignore else None
+    return Replay(read_recording(suite.workspace.folder / pin.path), pin.scope, matched)
+
+
 def _allow_descriptors(in_flight: int, suite: LoadedSuite) -> None:
     """Raise this process's limit on open files to what so many calls take, or refuse."""
     if sys.platform == "win32":
@@ -133,7 +163,9 @@ def _allow_descriptors(in_flight: int, suite: LoadedSuite) -> None:
 
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     # A command has three pipes and a process. A judge keeps a connection beside the target's.
-    each = 5 if isinstance(suite.settings.target, Command) else 2
+    target = suite.settings.target
+    each = 5 if isinstance(target, Command) or getattr(target, "process", False) else 2
+    each += 6 * bool(getattr(target, "proxy", None))
     if soft == resource.RLIM_INFINITY or (needed := in_flight * each + _OTHER_DESCRIPTORS) <= soft:
         return
     if hard != resource.RLIM_INFINITY and needed > hard:

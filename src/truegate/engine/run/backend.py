@@ -146,6 +146,7 @@ class LocalBackend:
         with self._watched(store, run), kept:  # It holds the store for as long as the writer does.
             try:
                 yield writer
+                await self._attempt.rest()
             finally:
                 await writer.close()
 

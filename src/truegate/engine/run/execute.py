@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 
 from truegate.core import jsontext
 from truegate.core.clock import timestamp
-from truegate.core.errors import ConsentRequired, Drift, Refused, Stop, StoreLost
+from truegate.core.errors import ConsentRequired, Drift, Refused, Stop, StoreLost, TruegateError
 from truegate.core.report import Reason, Report
 from truegate.core.text import counted
 from truegate.engine.plan.group import PlannedRun, RunGroup
@@ -15,6 +15,7 @@ from truegate.engine.report.redaction import redacted_plan, redacted_trials
 from truegate.engine.run.backend import Backend, Backends, Ending, LocalBackend, local_backends
 from truegate.engine.run.quarantine import quarantine
 from truegate.engine.spend import admission
+from truegate.engine.spend.recording import write_recording
 from truegate.store.database import FAILURES, describe_failure
 from truegate.store.groups import save_group
 from truegate.store.locking import holding
@@ -84,7 +85,24 @@ async def execute(
         for planned, backend, run in rerunning:
             ending = await backend.rerun(store, run)
             reports[run.id] = await _end(store, run, backend, ending, planned.baseline)
+    for planned, run in zip(group.runs, runs, strict=True):
+        _record(planned, run, reports[run.id])
     return [reports[run.id] for run in runs]
+
+
+def _record(planned: PlannedRun, run: StoredRun, report: Report) -> None:
+    """A run that stopped leaves the file as it was, until it is resumed."""
+    if not (pin := run.plan.recording) or pin.replays or report.status == "stopped":
+        return
+    path, selection = planned.suite.workspace.folder / pin.path, run.plan.selection
+    whole = report.status == "complete" and selection.cases >= (selection.of or 0)
+    try:
+        write_recording(path, run, whole=whole and not report.summary.indeterminate)
+    except (OSError, Refused) as error:
+        raise TruegateError(
+            f"Run {run.id} is saved, but its calls could not be recorded: {error}. To record them "
+            "without paying again, run the suite with --reuse and --record."
+        ) from None
 
 
 def _is_whole(run: StoredRun, backend: Backend) -> bool:

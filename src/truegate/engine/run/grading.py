@@ -86,7 +86,7 @@ def scores_of_a_part(
     if outcome.error is not None and (outcome.output or outcome.tool_calls or outcome.details):
         seen = (check.violation(case, outcome) for check in checks if check.is_local)
         scores = {score.grader: score for score in seen if score} | scores
-    if not has_failed(checks, scores.values()):
+    if outcome.error_kind != "limit" and not has_failed(checks, scores.values()):
         return "indeterminate", scores
     reason = "the whole answer is not there to grade"
     unseen = {it.name: Score("indeterminate", reason=reason, grader=it.name) for it, *_ in checks}

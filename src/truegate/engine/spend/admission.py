@@ -58,6 +58,7 @@ def bound(
     calls = (first + rerun_calls) * (1 + retries) + crash_allowance + resends
     planned = estimate.worst + again.allowance * (again.worst or 0)
     worst = planned * (1 + retries) + estimate.largest * crash_allowance
+    is_known = not (estimate.unbounded or estimate.bounded_later or again.worst is None)
     return Bound(
         rerun_calls=rerun_calls,
         answer_calls=estimate.calls["answer"],
@@ -66,7 +67,7 @@ def bound(
         resends=resends,
         crash_allowance=crash_allowance,
         calls=calls if calls_left is None else min(calls, max(calls_left, 0)),
-        cost_usd=None if estimate.unbounded or again.worst is None else dollars(worst),
+        cost_usd=dollars(worst) if is_known else None,
     )
 
 
@@ -160,6 +161,8 @@ def _open_accounts(accounts: dict[str, Account], attempt: Applicant) -> Counter[
     wanted = _projection(estimate, allocation := caps.round.allocation if caps.round else None)
     _write_off([accounts[name] for name in accounts_of(run_id, plan)], run_id, wanted)
     wanted.subtract(dict.fromkeys(draw("judge", allocation, retry=False), estimate.unsure))
+    for (role, redo), calls in estimate.optional.items():
+        wanted.subtract(dict.fromkeys(draw(role, allocation, retry=redo), calls))
     return wanted
 
 
@@ -226,7 +229,8 @@ def _refusal(denial: Denial, account: Account, unbounded: set[str]) -> Refused:
     if denial.wanted is None:
         return Refused(
             f"A cap on dollars needs the worst case of every call, and that of "
-            f"{' and '.join(sorted(unbounded))} is unknown. Give a model `max_tokens` and "
+            f"{' and '.join(sorted(unbounded))} is unknown. Give a model or a proxy `max_tokens` "
+            "and "
             "`price: {input: ..., output: ...}` in USD a million tokens, or anything paid a "
             "`max_call_cost` in USD. Only that can bound a request with the provider's own tools, "
             "a file or image by reference, a dearer tier, or reasoning that has no limit."
@@ -247,7 +251,10 @@ def explain_stop(denial: Denial) -> str:
     if denial.counter == "closed":
         return f"The {_owner(denial)} was closed by another run's quarantine."
     if denial.wanted is None:
-        return f"The {_owner(denial)} now has a cap on dollars, and this run's cost is unknown."
+        return (
+            f"There is a cap on dollars for {_owner(denial)}, and the next call's cost is unknown. "
+            "Give its model a `price` and `max_tokens`, or a `max_call_cost`."
+        )
     return (
         f"The next call would pass the {_NAMES[denial.counter]} of {_owner(denial)} "
         f"({_amount(denial, denial.used)} of {_amount(denial, denial.limit)} is spent)."

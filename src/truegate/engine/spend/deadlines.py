@@ -3,6 +3,8 @@ would count against every call the time for which something else kept the loop."
 
 import asyncio
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 _LOOK_SECONDS = 0.1
@@ -18,6 +20,26 @@ class Deadlines:
         self.seconds = seconds
         self._due: dict[asyncio.Task[Any], float] = {}
         self._next_look: float | None = None
+        self._excuses: dict[asyncio.Task[Any], tuple[Callable[[], float], float]] = {}
+
+    @contextmanager
+    def excusing(self, held: Callable[[], float]) -> Iterator[None]:
+        """A call of this task that runs out gets back the seconds for which it was `held`."""
+        task = asyncio.current_task()
+        assert task
+        self._excuses[task] = held, 0.0
+        try:
+            yield
+        finally:
+            del self._excuses[task]
+
+    def _is_excused(self, task: asyncio.Task[Any], now: float) -> bool:
+        held, granted = self._excuses.get(task, (float, 0.0))
+        if (more := min(held() - granted, self.seconds)) < _LATE_SECONDS:
+            return False
+        self._excuses[task], self._due[task] = (held, granted + more), now + more
+        self._due = dict(sorted(self._due.items(), key=lambda it: it[1]))
+        return True
 
     def __enter__(self) -> None:
         task = asyncio.current_task()
@@ -44,5 +66,6 @@ class Deadlines:
                 self._next_look = now + (wait := min(due - now, _LOOK_SECONDS))
                 asyncio.get_running_loop().call_later(wait, self._look)
                 return
-            del self._due[task]
-            task.cancel()
+            if not self._is_excused(task, now):
+                del self._due[task]
+                task.cancel()

@@ -12,13 +12,16 @@ from truegate.core.records import Outcome
 class CallEstimate:
     """The first attempts that an attempt needs, and their worst case in picodollars."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, replaying: bool = False) -> None:
+        self._replaying = replaying
         self.rows = 0
         self.requests = 0  # To a route with a throttle, paid or not.
         self.calls: Counter[Role] = Counter()
         self.redone: Counter[Role] = Counter()
         # Of the calls, those that may yet be reused: they judge an answer that is not known.
         self.unsure = 0
+        # And those that an agent may not make, by role and by whether they are redone.
+        self.optional: Counter[tuple[Role, bool]] = Counter()
         self.to_models = 0
         self.calls_models = False  # Even if only a rerun would.
         self.worst = 0
@@ -26,6 +29,8 @@ class CallEstimate:
         # The most calls of one trial that a crash can lose.
         self.at_stake = 1
         self.unbounded: set[str] = set()
+        # Whether the worst case of some calls is known only as they are sent.
+        self.bounded_later = False
         # The paid calls that are not needed, since their replies are kept.
         self.kept: Counter[Role] = Counter()
         self.kept_worst = 0
@@ -44,6 +49,8 @@ class CallEstimate:
         kept: int = 0,
     ) -> None:
         """The first so many of the charges are `kept`."""
+        if self._replaying and needs.calls_a_model:
+            return
         if kept:
             self.kept[role] += len(charges[:kept])
             self.kept_worst += sum(charge.worst or 0 for charge in charges[:kept])
@@ -58,8 +65,12 @@ class CallEstimate:
             self.at_stake = len(charges)
         if redo:
             self.redone[role] += count
+        if needs.may_call_less:
+            self.optional[role, redo] += count
         for charge in charges:
-            if charge.worst is None:
+            if charge.worst is None and needs.bounded_when_sent:
+                self.bounded_later = True
+            elif charge.worst is None:
                 self.unbounded.add(by)
             else:
                 self.worst += charge.worst * times

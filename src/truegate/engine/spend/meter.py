@@ -3,6 +3,8 @@
 import asyncio
 import random
 import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 
 from msgspec import structs
@@ -78,13 +80,18 @@ class LedgerMeter:
         take it for one that a crash lost."""
         self._first = self._first | {admission.admitted(self._role): 1}
 
+    def excusing(self, held: Callable[[], float]) -> AbstractContextManager[None]:
+        return self._deadlines.excusing(held)
+
     async def send(self, request: ModelRequest, trial: TrialContext) -> Outcome:
         to, key = request.destination, b""
         if to.identity and request.is_answer:
             key = call_key(to.identity, request.body, trial.case, trial.grader)
         elif to.identity:
             drawn = trial.drawn = trial.drawn or {}
-            key = next_key(to.identity, request.body, trial.case, trial.grader, drawn)
+            key = next_key(
+                to.identity, request.matched or request.body, trial.case, trial.grader, drawn
+            )
         if self.kept and key and (outcome := self._recall(self.kept, key, request, trial)):
             return outcome
         queue = None

@@ -27,6 +27,7 @@ from truegate.graders.text_checks import with_spellings
 from truegate.providers.directory import Provider, provider_named
 from truegate.targets import AnyTarget
 from truegate.targets.python import Python
+from truegate.targets.simulated_user import User
 
 Part = Mapping[str, Any] | Callable[..., Any]
 _Path = str | os.PathLike[str]
@@ -43,6 +44,7 @@ class SuiteSettings(Settings, frozen=True, kw_only=True):
     dataset: Dataset | None = None
     cases: list[Json] | None = None
     target: AnyTarget
+    user: User | None = None
     graders: tuple[AnyGrader, ...] = ()
     baseline: Name | None = None
     gate: Gate = Gate()
@@ -53,6 +55,8 @@ class SuiteSettings(Settings, frozen=True, kw_only=True):
     retries: Annotated[int, Meta(ge=0, le=20)] | None = None
     reuse: bool = False
     reuse_days: Annotated[float, Meta(gt=0, le=3650)] = 7
+    record: Name | None = None
+    replay: Name | None = None
     timeout: Seconds = 120
     requests_per_minute: Annotated[float, Meta(ge=0.001, le=1e9)] | None = None
     require: tuple[Literal["server_generation", "round"], ...] = ()
@@ -64,6 +68,12 @@ class SuiteSettings(Settings, frozen=True, kw_only=True):
             raise ValueError("a suite takes its cases from `dataset` or from `cases`. Give one.")
         if self.dataset and self.dataset.fields.repeat and self.repeats > 1:
             raise ValueError("`fields.repeat` reads the trials from the file. Remove `repeats`.")
+        if self.record and self.replay:
+            raise ValueError("`record` and `replay` do not go together. Give one.")
+        if self.user:  # It is part of how the target is asked, and is pinned with it.
+            if not (isinstance(self.target, Python) and self.target.session):
+                raise ValueError("a simulated `user` talks to a `session`. Give the target one.")
+            structs.force_setattr(self, "target", structs.replace(self.target, user=self.user))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +85,7 @@ class Suite:
 
     target: Part
     name: str = "suite"
+    user: Mapping[str, Any] | None = None
     root: str | os.PathLike[str] | None = None
     dataset: _Path | Sequence[_Path] | Mapping[str, Any] | None = None
     cases: Iterable[Case | Mapping[str, Any]] | None = None
@@ -88,6 +99,8 @@ class Suite:
     retries: int | None = None
     reuse: bool | None = None
     reuse_days: float | None = None
+    record: _Path | None = None
+    replay: _Path | None = None
     timeout: float | None = None
     requests_per_minute: float | None = None
     require: Sequence[str] | None = None
@@ -262,8 +275,9 @@ def _from_python(suite: Suite, functions: dict[str, Callable[..., Any]]) -> dict
     def part(given: Any) -> Json:
         if callable(given):
             given = {"function": given}
-        if isinstance(given, Mapping) and callable(given.get("function")):
-            return {"type": "python", **given, "function": named(given["function"])}
+        for key in ("function", "session") if isinstance(given, Mapping) else ():
+            if callable(given.get(key)):
+                return {"type": "python", **given, key: named(given[key])}
         return given
 
     def parts(given: Any) -> Json:

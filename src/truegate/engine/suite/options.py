@@ -66,6 +66,8 @@ class ResumeOptions(AttemptOptions, frozen=True, kw_only=True):
                 "cluster_by",
                 "reuse",
                 "reuse_days",
+                "record",
+                "replay",
             ):
                 raise Refused(f"--set {key}: this was fixed when the run began. Start a new run.")
 
@@ -88,6 +90,12 @@ class VerdictOptions(AttemptOptions, frozen=True, kw_only=True):
         if self.no_baseline or self.no_judge:
             for key in ("baseline", *(f"gate.{name}" for name in BASELINE_BUDGETS)):
                 yield Override(key, None, "--no-baseline")
+
+
+def recording_overrides(record: str | None, replay: str | None) -> Iterator[Override]:
+    """Either flag takes the place of both of the suite's keys."""
+    for key, path in {"record": record, "replay": replay}.items() if record or replay else ():
+        yield Override(key, path and os.path.abspath(path), flag(key))  # noqa: PTH100
 
 
 class NewRunOptions(VerdictOptions, frozen=True, kw_only=True):
@@ -125,6 +133,8 @@ class RunOptions(NewRunOptions, frozen=True, kw_only=True):
     seed_failure: bool = False
     stop_early: bool = False
     distributed: bool = False
+    record: Name | None = None
+    replay: Name | None = None
     error_rate: Annotated[float, Meta(ge=1e-9, le=0.1)] | None = None
 
     def __post_init__(self) -> None:
@@ -142,6 +152,7 @@ class RunOptions(NewRunOptions, frozen=True, kw_only=True):
     def overrides(self) -> Iterator[Override]:
         yield from super().overrides()
         yield from self._same_named("repeats")
+        yield from recording_overrides(self.record, self.replay)
         if self.dataset:
             yield Override("cases", None, "--dataset")
             yield Override("dataset.path", os.path.abspath(self.dataset), "--dataset")  # noqa: PTH100
@@ -158,6 +169,7 @@ _EXCLUSIVE = (
     ("no_judge", "stop_early"),
     ("distributed", "stop_early"),
     ("round", "round_cap_context"),
+    ("record", "replay"),
 )
 
 Options = TypeVar("Options", bound=Settings)

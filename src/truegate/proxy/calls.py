@@ -1,0 +1,150 @@
+"""The model calls of one trial: counted against its limit, and then put on its outcome."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from msgspec import structs
+
+from truegate.core.errors import ErrorKind, Stop
+from truegate.core.interfaces import TrialContext
+from truegate.core.records import ModelCall, Outcome, ToolCall
+from truegate.core.replies import is_finished
+from truegate.core.text import counted, excerpt
+from truegate.providers.conversation import total_cost, total_usage
+from truegate.proxy.requests import Asked
+from truegate.proxy.tool_results import ToolResults
+
+# An agent that has been refused gets so long to end by itself, which spares its process.
+_PARTING_SECONDS = 2
+_LONGEST_TEXT = 4000
+
+
+@dataclass
+class Step:
+    """One call. It has no `reply` until it ends."""
+
+    model: str
+    turn: int
+    reply: Outcome | None = None
+    tools: list[ToolCall] = field(default_factory=list)
+
+
+class TrialCalls:
+    """`problem` is why the row cannot be graded, whatever the agent made of being refused."""
+
+    def __init__(self, trial: TrialContext, most: int, cutoff: asyncio.Timeout) -> None:
+        self.trial = trial
+        self.stop: Stop | None = None
+        self.problem: tuple[str, ErrorKind] | None = None
+        self.in_flight: set[asyncio.Task[object]] = set()
+        self._most = most
+        self._cutoff: asyncio.Timeout | None = cutoff
+        self._steps: list[Step] = []
+        self._results = ToolResults()
+        self._offered_tools = False
+        # How many calls are in a queue, since when one has been, and for how long before that.
+        self._queued, self._since, self._held = 0, 0.0, 0.0
+
+    def refuse(self, message: str, kind: ErrorKind = "target") -> None:
+        self.problem = self.problem or (message, kind)
+        self._cut_off()
+
+    def halt(self, stop: Stop) -> None:
+        self.stop = self.stop or stop
+        self._cut_off()
+
+    def _cut_off(self) -> None:
+        if cutoff := self._cutoff:
+            cutoff.reschedule(asyncio.get_running_loop().time() + _PARTING_SECONDS)
+        self.close()
+
+    def close(self) -> None:
+        self._cutoff = None
+
+    def begin(self, asked: Asked) -> Step | None:
+        """None if the trial may make no more calls."""
+        self._results.read(asked.body)
+        if len(self._steps) >= self._most:
+            limit = f"it asked for more than its {counted(self._most, 'model call')} (`max_calls`)"
+            self.refuse(limit, "limit")
+        if self.stop or self.problem:
+            return None
+        self._offered_tools |= bool(asked.body.get("tools") or asked.body.get("functions"))
+        self._steps.append(step := Step(asked.model.model, self.trial.turn))
+        return step
+
+    def end(self, step: Step, reply: Outcome) -> None:
+        step.reply, step.tools = structs.replace(reply, details={}), list(reply.tool_calls)
+        self._results.expect(step.tools)
+
+    def note_queued(self, change: int) -> None:
+        self._held, self._since = self.held(), time.monotonic()
+        self._queued += change
+
+    def held(self) -> float:
+        """The seconds for which Truegate has kept a call waiting, which are not the agent's."""
+        return self._held + (time.monotonic() - self._since if self._queued else 0)
+
+    def added_to(self, outcome: Outcome) -> Outcome:
+        steps = [(step, step.reply) for step in self._steps if step.reply]
+        replies = [reply for _, reply in steps]
+        answered = [reply for reply in replies if reply.error is None]
+        taken = [reply for reply in replies if reply.reused_from]
+        seen = [call for step, _ in steps for call in step.tools]
+        latency = outcome.latency_ms - self.held() * 1000 + sum(it.latency_ms for it in taken)
+        outcome = structs.replace(
+            outcome,
+            model_calls=[_model_call(step, reply) for step, reply in steps],
+            tool_calls=_with_own(seen, outcome.tool_calls),
+            # An agent that offers its model no tools may still pick some from its text.
+            reports_calls=self._offered_tools or not steps or outcome.reports_calls,
+            usage=total_usage(answered),
+            cost_usd=total_cost(replies),
+            latency_ms=round(max(latency, 0), 3),
+            model=outcome.model or next((it.model for it in reversed(answered)), None),
+            reused=any(reply.reused for reply in replies),
+            reused_from=replies[-1].reused_from if replies else None,
+        )
+        return self._ended(outcome, replies[-1] if replies else None)
+
+    def _ended(self, outcome: Outcome, last: Outcome | None) -> Outcome:
+        """An apology for a failed call, or a reply that was cut, is not the agent's answer."""
+        if self.problem:
+            return structs.replace(outcome, error=self.problem[0], error_kind=self.problem[1])
+        if last and last.error is not None:
+            error = f"its last model call failed: {last.error}"
+            return structs.replace(outcome, error=error, error_kind=last.error_kind)
+        if last and not is_finished(last.terminal_reason):
+            return structs.replace(outcome, terminal_reason=last.terminal_reason)
+        return outcome
+
+
+def _model_call(step: Step, reply: Outcome) -> ModelCall:
+    text = reply.output if isinstance(reply.output, str) else ""
+    return ModelCall(
+        model=reply.model or step.model,
+        usage=reply.usage,
+        cost_usd=reply.cost_usd,
+        latency_ms=reply.latency_ms,
+        output=text if len(text) <= _LONGEST_TEXT else excerpt(text, _LONGEST_TEXT),
+        tools=[call.name for call in step.tools],
+        terminal_reason=reply.terminal_reason,
+        error=reply.error,
+        reused=reply.reused,
+        turn=step.turn,
+    )
+
+
+def _with_own(seen: Sequence[ToolCall], own: Sequence[ToolCall]) -> list[ToolCall]:
+    """A call that the agent reports too is listed once, as the agent has it."""
+    calls, left = [], list(own)
+    for call in seen:
+        same = (it for it in left if (it.name, it.arguments) == (call.name, call.arguments))
+        if reported := next(same, None):
+            left.remove(reported)
+        calls.append(
+            reported if reported and (reported.result is not None or not reported.ok) else call
+        )
+    return calls + left

@@ -1,0 +1,99 @@
+import json
+from contextlib import closing
+
+import pytest
+
+from tests.proxy.forecaster import agent
+from tests.server import Server, completion
+
+ECHO = "def answer(q): return say(q)"
+VERDICT = {"rationale": "", "missing_facts": [], "wrong_claims": [], "verdict": "correct"}
+
+
+def replay(project, *flags, code):
+    project.cli(
+        "run", "suite.yaml", "--replay", "calls.json", "-o", "again.json", *flags, code=code
+    )
+    return project.read("again.json")
+
+
+def test_an_agent_and_its_judge_replay_with_the_server_gone(project):
+    with closing(Server()) as server:
+        server.reply = lambda it: completion(
+            json.dumps(VERDICT) if "response_format" in it.body else it.prompt
+        )
+        agent(project, server, ECHO, graders=[{"type": "judge", "model": server.model()}])
+        first = project.run("--record", "calls.json", code=0)
+    again = replay(project, code=0)
+    assert again["spend"]["judge_calls"] == 0 and again["plan"]["provenance"]["destinations"] == []
+    assert again["rows"][0]["cost_usd"] == first["rows"][0]["cost_usd"]
+    assert replay(project, "--require-live", code=1)["reasons"][0]["code"] == "require_live"
+    text = (project.folder / "calls.json").read_text()
+    assert '"request": {"model":"mock-1","messages":[{"role":"user","content":"q0"}]}' in text
+
+    project.write(
+        "release.yaml", {"lanes": {"one": {"suite": "suite.yaml"}}, "require_live": False}
+    )
+    assert "ADVISORY" in project.cli("gate", "release.yaml", "--replay", "calls.json").stdout
+    project.cli("gate", "release.yaml", "--replay", "calls.json", "--require-live", code=1)
+
+
+def test_a_changed_request_is_indeterminate_and_shows_the_difference(project, server):
+    agent(project, server, "def answer(q): return say(q, user='be brief')")
+    project.run("--record", "calls.json", code=0)
+    agent(project, server, "def answer(q): quietly(lambda: say(q, user='be kind')); return q")
+    row = replay(project, code=1)["rows"][0]
+    assert row["status"] == "indeterminate"
+    assert "differs at user: it had 'be brief', and this has 'be kind'" in row["error"]
+    assert len(server.requests) == 2
+
+
+def test_repeats_and_like_requests_never_collapse(project, server):
+    server.reply = lambda seen: completion(str(seen.number))
+    agent(project, server, "def answer(q): return say('x') + say('x')", repeats=2)
+    first = project.run("--record", "calls.json")
+    assert [row["output"] for row in replay(project, code=1)["rows"]] == ["12", "34", "56", "78"]
+    assert [row["output"] for row in first["rows"]] == ["12", "34", "56", "78"]
+    assert "recorded only 2 times" in replay(project, "--repeats", "3", code=1)["rows"][2]["error"]
+
+
+def test_what_is_ignored_matches_only_within_a_case(project, server):
+    code = "def answer(q): return say(q, user=str(time.time()))"
+    agent(project, server, code, settings={"ignore": [r"\d+"]})
+    project.run("--record", "calls.json", "--ids", "c0", code=0)
+    assert [row["status"] for row in replay(project, code=1)["rows"]] == ["pass", "indeterminate"]
+    assert project.run("--reuse", code=0)["spend"]["reused_calls"] == 1
+
+
+def test_recording_keeps_other_cases_and_survives_a_stop(project, server):
+    project.suite(server.model(), 3, concurrency=1)
+    project.run("--record", "calls.json", "--max-calls", "3", code=0)
+    project.run("--record", "calls.json", "--ids", "c1", code=0)
+    assert len({trial["run"] for trial in project.read("calls.json")["trials"]}) == 2
+    replay(project, code=0)
+
+    agent(project, server, "def answer(q): say(q); return say(q)")
+    before = project.read("calls.json")
+    project.run("--record", "calls.json", "--max-calls", "3", code=1)
+    assert project.read("calls.json") == before
+    project.cli("resume", "--max-calls", "4", "--confirm-paid", code=0)
+    assert [len(trial["calls"]) for trial in project.read("calls.json")["trials"]] == [2, 2]
+    replay(project, code=0)
+
+
+@pytest.mark.parametrize("flag", ["--record", "--replay"])
+def test_another_file_is_neither_read_nor_overwritten(project, server, flag):
+    project.suite(server.model())
+    before = project.files()
+    assert "not a file of recorded calls" in project.refusal(
+        "run", "suite.yaml", "--confirm-paid", flag, "suite.jsonl"
+    )
+    assert project.files() == before and not server.requests
+
+
+def test_a_target_whose_calls_are_unseen_cannot_pass_for_replayed(project):
+    project.write("app.py", "def answer(q): return q")
+    project.suite({"type": "python", "function": "app:answer"})
+    assert "Give its target a `proxy`" in project.refusal(
+        "run", "suite.yaml", "--replay", "calls.json"
+    )
