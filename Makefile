@@ -23,6 +23,7 @@ bench: .venv-bench/installed
 
 docs: .venv/installed
 	.venv/bin/python -m tests.reference > docs/cli.md
+	.venv/bin/python -m tests.suite_keys > docs/keys.md
 
 .venv/installed: EXTRAS = [test,check]
 .venv-bench/installed: EXTRAS = [bench]

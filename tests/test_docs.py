@@ -8,7 +8,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 import truegate
-from tests import reference
+from tests import reference, suite_keys
 from tests.project import ROOT
 from truegate.cli import main
 from truegate.core.settings import convert
@@ -19,7 +19,7 @@ from truegate.lab.providers import Providers
 
 PAGES = [
     ROOT / "README.md",
-    *sorted(ROOT.glob("docs/*.md")),
+    *sorted(ROOT.glob("docs/**/*.md")),
     *sorted(ROOT.glob("examples/*/README.md")),
 ]
 
@@ -109,15 +109,15 @@ def test_the_readme_shows_the_real_suite_and_its_real_output(project):
     )
 
 
-def test_the_release_page_can_be_followed(project, monkeypatch):
-    first, *rest = commands(blocks(ROOT / "docs/release.md", "sh")[0])
-    project.cli(*first, code=0)
-    monkeypatch.chdir("evals")
-    assert [project.cli(*words).exit_code for words in rest] == [0, 0, 1, 0]
+def test_the_readmes_pull_request_gate_passes_an_unchanged_app(project):
+    project.cli("init", "evals", code=0)
+    gate = [*commands(blocks(ROOT / "README.md", "sh")[1])]
+    assert [project.cli(*words).exit_code for words in gate] == [0, 0, 0]
 
 
 def test_the_command_reference_is_current():
     assert (ROOT / "docs/cli.md").read_text("utf-8") == reference.page(), "Run: make docs"
+    assert (ROOT / "docs/keys.md").read_text("utf-8") == suite_keys.page(), "Run: make docs"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda it: it.stem)
@@ -131,8 +131,8 @@ def test_links_lead_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", it).lower().replace(" ", "-") for it in headings
             ], f"{name}#{anchor}"
-    if page.parent.name == "docs":
-        assert f"(docs/{page.name})" in PAGES[0].read_text("utf-8")
+    if page.is_relative_to(docs := ROOT / "docs") and page.name != "README.md":
+        assert f"({page.relative_to(docs)})" in (docs / "README.md").read_text("utf-8")
 
 
 def test_a_grader_is_added_as_the_architecture_page_says(project):

@@ -9,9 +9,11 @@ from msgspec import structs
 
 from truegate.core.errors import ErrorKind, Stop
 from truegate.core.interfaces import TrialContext
+from truegate.core.jsontext import Json
 from truegate.core.records import ModelCall, Outcome, ToolCall
 from truegate.core.replies import is_finished
 from truegate.core.text import counted, excerpt
+from truegate.core.trace import mappings, played_turns
 from truegate.providers.conversation import total_cost, total_usage
 from truegate.proxy.requests import Asked
 from truegate.proxy.tool_results import ToolResults
@@ -96,6 +98,7 @@ class TrialCalls:
         latency = outcome.latency_ms - self.held() * 1000 + sum(it.latency_ms for it in taken)
         outcome = structs.replace(
             outcome,
+            details=self._with_tools_by_turn(outcome),
             model_calls=[_model_call(step, reply) for step, reply in steps],
             tool_calls=_with_own(seen, outcome.tool_calls),
             # An agent that offers its model no tools may still pick some from its text.
@@ -108,6 +111,15 @@ class TrialCalls:
             reused_from=replies[-1].reused_from if replies else None,
         )
         return self._ended(outcome, replies[-1] if replies else None)
+
+    def _with_tools_by_turn(self, outcome: Outcome) -> dict[str, Json]:
+        if not played_turns(outcome):
+            return outcome.details
+        turns = [dict(turn) for turn in mappings(outcome.details["turns"])]
+        for number, turn in enumerate(turns):
+            seen = [call.name for it in self._steps if it.turn == number for call in it.tools]
+            turn["tools"] = seen or turn.get("tools", [])
+        return outcome.details | {"turns": turns}
 
     def _ended(self, outcome: Outcome, last: Outcome | None) -> Outcome:
         """An apology for a failed call, or a reply that was cut, is not the agent's answer."""

@@ -146,10 +146,12 @@ def steps(row: Row) -> Iterator[Passage]:
     calls, said = map(_call, row.tool_calls), _messages(row.details.get("transcript"))
     numbered, turn = deque(enumerate(row.model_calls or (), 1)), -1
 
+    replies = [row.output, *(it.text for it in said if it.kind == "assistant")]
+
     def up_to(last: float) -> Iterator[Passage]:
         while numbered and numbered[0][1].turn <= last:
             number, call = numbered.popleft()
-            yield _model_call(number, call)
+            yield _model_call(number, call, replies)
             yield from islice(calls, len(call.tools))
 
     for at, message in enumerate(said, 1):
@@ -161,10 +163,12 @@ def steps(row: Row) -> Iterator[Passage]:
     yield from calls
 
 
-def _model_call(number: int, call: ModelCall) -> Passage:
+def _model_call(number: int, call: ModelCall, replies: Sequence[Json]) -> Passage:
+    """Its text is left out where the agent gave just that as a reply."""
+    text = "" if call.output in replies else call.output
     about = [call.model, *_figures(call), *["reused"] * call.reused]
     title = f"Model call {number}: {', '.join(about)}"
-    return Passage("indeterminate" if call.error else "model", title, call.error or call.output)
+    return Passage("indeterminate" if call.error else "model", title, call.error or text)
 
 
 def _exchange(row: Row) -> Iterator[Passage]:
@@ -202,8 +206,9 @@ def _findings(row: Row) -> Iterator[Passage]:
         yield Passage("gap", f"Not graded by {', '.join(row.ungraded)}", "")
     if row.expected is not None:
         yield Passage("expected", "Expected", _readable(row.expected))
-    shown = "transcript" if _messages(row.details.get("transcript")) else None
-    if details := {key: it for key, it in row.details.items() if key != shown}:
+    shown = ["transcript"] if _messages(row.details.get("transcript")) else []
+    shown += ["turns"] if row.model_calls else []
+    if details := {key: it for key, it in row.details.items() if key not in shown}:
         yield Passage("details", "Details", _readable(details))
 
 
