@@ -11,6 +11,7 @@ from truegate import __version__
 from truegate.cli import (
     baseline,
     calibrate,
+    cleanup,
     compare,
     flags,
     gate,
@@ -34,6 +35,22 @@ from truegate.cli import (
 from truegate.core.errors import TruegateError
 from truegate.core.text import for_a_log
 
+_BY_JOB: dict[str, list[click.Command]] = {
+    "Start": [init.command, importing.command, schema.command],
+    "Run": [run.command, resume.command, regrade.command],
+    "Read results": [runs.command, show.command, compare.command, sweep.command],
+    "Check the graders": [selftest.command, calibrate.command],
+    "Gate and release": [
+        baseline.command,
+        gate.command,
+        verify.command,
+        keygen.command,
+        generation.command,
+    ],
+    "Work as a team": [rounds.command, lab.command, worker.command],
+    "Clean up": [cleanup.delete, cleanup.prune],
+}
+
 
 class _Truegate(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
@@ -52,6 +69,15 @@ class _Truegate(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        room = formatter.width - width - 4
+        for job, commands in _BY_JOB.items():
+            with formatter.section(job):
+                formatter.write_dl(
+                    [(f"{it.name:{width}}", it.get_short_help_str(room)) for it in commands]
+                )
+
 
 @click.group(cls=_Truegate, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="truegate")
@@ -62,30 +88,10 @@ def main() -> None:
     """
 
 
-for _module in (
-    init,
-    run,
-    resume,
-    regrade,
-    baseline,
-    gate,
-    selftest,
-    runs,
-    show,
-    compare,
-    calibrate,
-    sweep,
-    verify,
-    keygen,
-    rounds,
-    generation,
-    lab,
-    worker,
-    importing,
-    schema,
-):
-    main.add_command(_module.command)
-    flags.complete_paths(_module.command)
+for _commands in _BY_JOB.values():
+    for _command in _commands:
+        main.add_command(_command)
+        flags.complete_paths(_command)
 
 
 def process() -> None:

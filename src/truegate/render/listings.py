@@ -9,7 +9,8 @@ from truegate.core import jsontext
 from truegate.core.errors import Refused
 from truegate.core.money import dollars, show_usd
 from truegate.core.report import Report
-from truegate.core.text import excerpt, visible
+from truegate.core.text import counted, excerpt, visible
+from truegate.engine.cleanup.deleting import command_to_finish
 from truegate.engine.spend.admission import spend_of
 from truegate.engine.spend.rounds import round_id
 from truegate.render import wording
@@ -17,6 +18,7 @@ from truegate.render.terminal import VERDICT_STYLES, Cell, print_columns, print_
 from truegate.render.wording import cell_name
 from truegate.store.ledger import COST, Account, run_account
 from truegate.store.run import StoredRun
+from truegate.store.space import size_of
 from truegate.store.store import Store
 
 
@@ -37,7 +39,7 @@ def _cells(store: Store, run: StoredRun) -> Sequence[Cell]:
     killed = run.status == "running" and not store.is_live(run.id)
     return (
         run.id,
-        excerpt(wording.run_name(run.plan), 60)
+        excerpt(wording.run_name(run.plan), 120)
         + (f" ({cell_name(cell)})" if (cell := run.plan.matrix) else ""),
         "interrupted" if killed else run.status,
         text(head.verdict, VERDICT_STYLES[head.verdict]) if head else "",
@@ -46,6 +48,22 @@ def _cells(store: Store, run: StoredRun) -> Sequence[Cell]:
         f"{account['calls'] if account else 0:,}",
         wording.commit(run.plan.provenance),
     )
+
+
+def show_size(size: int) -> str:
+    for unit, name in ((10**9, "GB"), (10**6, "MB")):
+        if size >= unit:
+            return f"{size / unit:,.1f} {name}"
+    return f"{size / 1000:.0f} kB"
+
+
+def describe_store(store: Store) -> str:
+    with store.usable():
+        said = f"The store takes {show_size(size_of(store.database))}."
+    if left := len(store.half_deleted()):
+        said += f" Its files may still hold {counted(left, 'deleted run')}."
+        said += f" Finish with: {command_to_finish(store)}"
+    return said
 
 
 def _of(account: Account, counter: str) -> str:

@@ -197,7 +197,7 @@ class Sqlite(Database):
     def transaction(self, connection: sa.Connection) -> Iterator[None]:
         """Writers also take turns by a lock of our own. Reading its file cannot drop that one, and
         it keeps a commit apart from a checkpoint, whose race SQLite only mended in 3.51.3."""
-        with self._turn(), connection.begin():
+        with self.turn(), connection.begin():
             self.execute(connection, "BEGIN IMMEDIATE")
             # SQLite goes on writing to a deleted file, where the ledger would be lost unseen.
             for file in (self._file, self._log):
@@ -207,7 +207,7 @@ class Sqlite(Database):
             yield
 
     def reading(self) -> AbstractContextManager[object]:
-        return self._turn() if self._is_exposed else nullcontext()
+        return self.turn() if self._is_exposed else nullcontext()
 
     @contextmanager
     def exposed(self) -> Iterator[Path]:
@@ -218,8 +218,8 @@ class Sqlite(Database):
             self._is_exposed = False
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
-        """By `flock` itself, since filelock takes longer than the commit that it would guard."""
+    def turn(self) -> Iterator[None]:
+        """The writers' lock. By `flock` itself, since filelock takes longer than a commit."""
         if sys.platform == "win32":  # There, closing a file drops no other handle's lock.
             yield
             return

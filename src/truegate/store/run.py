@@ -18,9 +18,11 @@ from truegate.core.spelling import decode_spelt, has_spellings
 from truegate.store.calls import StoredCalls
 from truegate.store.codec import Codec
 from truegate.store.database import Database
+from truegate.store.deleted import IS_DELETED
 from truegate.store.schema import rows, runs, trials
 
-# `running` is also what a killed run is left as. Its lock tells the two apart.
+# `running` is also what a killed run is left as. Its lock tells the two apart. A `planned` run is
+# never listed: it is not yet admitted, or it is deleted.
 Status = Literal["planned", "running", "complete", "stopped", "settled", "quarantined"]
 
 T = TypeVar("T")
@@ -99,12 +101,23 @@ class StoredRun:
         return self._report(self._codec.unseal(self._record.head), self._record.digest)
 
     def _report(self, head: bytes, digest: str) -> Report:
-        def read() -> Iterator[bytes]:
+        def check() -> None:
+            query = sa.select(runs.c.digest, IS_DELETED).where(runs.c.key == self.key)
             with self._database.engine.connect() as connection:
-                current = connection.scalar(sa.select(runs.c.digest).where(runs.c.key == self.key))
+                current, is_deleted = connection.execute(query).first() or (None, True)
+            if is_deleted:
+                raise Refused(f"Run {self.id} was deleted since this report was loaded.")
             if current != digest:
                 raise Refused(f"Run {self.id} was resumed since this report. Load it again.")
-            return self.encoded_rows()
+
+        def check_after() -> Iterator[bytes]:
+            check()
+            yield from ()
+
+        def read() -> Iterator[bytes]:
+            check()
+            # Again at the end, or a deletion meanwhile would pass for a shorter run.
+            return chain(self.encoded_rows(), check_after())
 
         return Report._of(head, Rows(read, self.plan.selection.rows), digest)
 
@@ -221,7 +234,8 @@ class StoredRun:
 
     def take_over(self, connection: sa.Connection) -> None:
         """From this commit on, whoever else holds the run can write nothing more."""
-        update = runs.update().where(runs.c.key == self.key).values(epoch=runs.c.epoch + 1)
+        update = runs.update().where(runs.c.key == self.key, ~IS_DELETED)
+        update = update.values(epoch=runs.c.epoch + 1)
         self._epoch = connection.execute(update.returning(runs.c.epoch)).scalar_one()
 
     def check_fence(self, connection: sa.Connection) -> None:
@@ -233,7 +247,7 @@ class StoredRun:
 
     def mark(self, connection: sa.Connection, status: Status, **columns: object) -> None:
         values = {"status": status, "head": None, "digest": None} | columns
-        connection.execute(runs.update().where(runs.c.key == self.key).values(values))
+        connection.execute(runs.update().where(runs.c.key == self.key, ~IS_DELETED).values(values))
         self.status = status
 
     def finish(self, status: Status, head: bytes, digest: str) -> Report:

@@ -14,6 +14,7 @@ from truegate.core.plan import Plan
 from truegate.store import schema
 from truegate.store.codec import PLAIN, Codec
 from truegate.store.database import FAILURES, Database, Locked, describe_failure, locate
+from truegate.store.deleted import DELETING, IS_DELETED, DeletedRun, deleted_runs
 from truegate.store.ledger import Account
 from truegate.store.run import StoredRun
 
@@ -83,8 +84,9 @@ class Store:
     def discard(self, run_id: str) -> None:
         """Remove what a process left that died before the run was admitted."""
         runs = schema.runs
+        unadmitted = runs.c.id == run_id, runs.c.status == "planned", ~IS_DELETED
         with self.database.writing() as connection:
-            connection.execute(runs.delete().where(runs.c.id == run_id, runs.c.status == "planned"))
+            connection.execute(runs.delete().where(*unadmitted))
 
     def runs(self, *conditions: sa.ColumnElement[bool]) -> Iterator[StoredRun]:
         """Newest first."""
@@ -105,19 +107,50 @@ class Store:
         """By its id, by a start or end that only it has, or as `last`."""
         if reference == "last":
             return next(self.runs(), None)
-        if not (reference.isascii() and reference.replace("-", "").isalnum()):
-            return None
-        run_id = schema.runs.c.id
-        found = list(
-            islice(self.runs(run_id.startswith(reference) | run_id.endswith(reference)), 2)
-        )
+        found = list(islice(self.runs(self.matching(reference)), 2))
         if len(found) > 1:
             raise Refused(f"Several runs match {reference!r}. Give the whole id.")
         return found[0] if found else None
 
-    def quarantine_under(self, cap_context: str) -> StoredRun | None:
+    @staticmethod
+    def matching(reference: str) -> sa.ColumnElement[bool]:
+        """The runs whose id starts or ends so."""
+        if not (reference.isascii() and reference.replace("-", "").isalnum()):
+            return sa.false()
+        return schema.runs.c.id.startswith(reference) | schema.runs.c.id.endswith(reference)
+
+    def ids(self, *conditions: sa.ColumnElement[bool]) -> list[str]:
+        """Of any runs, even those that `runs` does not list."""
+        with self.usable(), self.database.engine.connect() as connection:
+            return list(connection.scalars(sa.select(schema.runs.c.id).where(*conditions)))
+
+    def ids_in_the_lab(self, condition: sa.ColumnElement[bool]) -> list[str]:
+        return self.ids(schema.runs.c.dataset_id.is_not(None), condition)
+
+    def deleted(self, *conditions: sa.ColumnElement[bool]) -> list[DeletedRun]:
+        """Newest first."""
+        with self.usable():
+            return deleted_runs(self.database, *conditions)
+
+    def find_deleted(self, reference: str) -> DeletedRun | None:
+        found = self.deleted(self.matching(reference))
+        return found[0] if len(found) == 1 else None
+
+    def half_deleted(self) -> list[DeletedRun]:
+        """The deleted runs whose cases may still be in the store's files."""
+        return self.deleted(schema.runs.c.codec == DELETING)
+
+    def parent_of(self, run_id: str) -> str | None:
+        """The run that this one regraded, even if this one has been deleted."""
+        if run := self.find(run_id):
+            return run.plan.parent
+        return deleted.remains.parent if (deleted := self.find_deleted(run_id)) else None
+
+    def quarantine_under(self, cap_context: str) -> StoredRun | DeletedRun | None:
+        """Of the deleted runs, only a quarantined one still has its cap context."""
         runs = schema.runs.c
-        return next(self.runs(runs.cap_context == cap_context, runs.status == "quarantined"), None)
+        kept = next(self.runs(runs.cap_context == cap_context, runs.status == "quarantined"), None)
+        return kept or next(iter(self.deleted(runs.cap_context == cap_context)), None)
 
     def accounts(self, prefix: str) -> list[Account]:
         """A snapshot, in order of id."""

@@ -50,6 +50,7 @@ def plan_resume(
     refuse_quarantined(named)
     stored = None if alone else _group_of(store, named)
     if stored:
+        _check_whole(store, stored)
         group = RunGroup(options, stored.kind, stored.id, store=store)
         group.members, group.state = stored.members, stored.state
     else:
@@ -85,6 +86,14 @@ def plan_resume(
 def _group_of(store: Store, run: StoredRun) -> StoredGroup | None:
     stored = find_group(store.database, run.plan.group_id) if run.plan.group_id else None
     return stored if stored and stored.kind in ("matrix", "gate") else None
+
+
+def _check_whole(store: Store, group: StoredGroup) -> None:
+    if gone := next(filter(store.find_deleted, group.members.values()), None):
+        raise Refused(
+            f"Run {gone} of this {group.kind} was deleted, and the others alone give no verdict.",
+            f"Run the {group.kind} again.",
+        )
 
 
 def _suite_of(cell: Cell | None, suites: list[LoadedSuite]) -> LoadedSuite:

@@ -207,8 +207,7 @@ def _origin(report: Report, store: Store | None) -> str:
     """The run that bought its answers, as far back as the store can tell."""
     origin, parent = report.run_id, report.plan.parent
     while parent:
-        origin, run = parent, store.find(parent) if store else None
-        parent = run.plan.parent if run else None
+        origin, parent = parent, store.parent_of(parent) if store else None
     return origin
 
 

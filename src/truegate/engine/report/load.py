@@ -105,6 +105,11 @@ def find_run(reference: str, store: Store | None) -> StoredRun:
     if not store:
         raise Refused(f"There is no store here to find {run_id!r} in. Name one with --store.")
     if not (run := store.find(run_id)):
+        if gone := store.find_deleted(run_id):
+            raise Refused(
+                f"Run {gone.id} was deleted on {gone.remains.deleted_at[:10]}.",
+                "`truegate runs` lists those that are left.",
+            )
         raise Refused(f"{store.database.name} has no run {run_id!r}. `truegate runs` lists them.")
     return run
 

@@ -1,0 +1,1 @@
+"""Cleaning up: choosing the runs to delete, and deleting them."""
