@@ -217,7 +217,7 @@ def test_answers_in_prose_are_not_kept():
         assert (matrix["b"]["indeterminate"], matrix["z"]["z"]) == (count, 1)
         return size
 
-    assert (held(8000) - held(3000)) / 5000 < 16  # A row's latency takes 8 bytes.
+    assert (held(8000) - held(3000)) / 5000 < 40  # A row's four figures take 32 bytes.
 
 
 def xstest(data, model):
