@@ -16,12 +16,16 @@ from tests.project import wait_for
 from truegate.store.database import locate
 
 TOKEN, GATEWAY_TOKEN = "main-token-0123456789", "gateway-token-0123456789"
+REVIEWER_TOKEN = "reviewer-token-0123456789"
 LOCAL = {"id": "local", "rules": [rule("drop table"), rule("sk-", "review")]}
 PAID = LOCAL | {
     "id": "paid",
     "detectors": [detector("a")],
     "provider": {"type": "typesafe", "model": "jev-latest"},
 }
+
+PRICED = PAID | {"provider": {"type": "typesafe", "model": "jev-1", "max_call_cost": 2}}
+CAPPED = {"confirm_paid": True, "max_daily_calls": 100}
 
 
 def cases(count, text="text"):
@@ -70,6 +74,8 @@ class Lab:
         self.environment = {
             "TRUEGATE_TOKEN": TOKEN,
             "TRUEGATE_GATEWAY_TOKEN": GATEWAY_TOKEN,
+            "TRUEGATE_REVIEWER_TOKEN": REVIEWER_TOKEN,
+            "XDG_CONFIG_HOME": str(folder / "config"),
             "TYPESAFE_BASE_URL": provider_url,
             "OPENAI_BASE_URL": provider_url,
             "TMPDIR": str(folder),
@@ -104,9 +110,8 @@ class Lab:
 
     def request(self, method, path, body=None, token=TOKEN, **more):
         headers = ({"authorization": f"Bearer {token}"} if token else {}) | more.pop("headers", {})
-        return httpx.request(
-            method, self.url + path, json=body, headers=headers, timeout=60, verify=False, **more
-        )
+        with httpx.Client(timeout=60, verify=False, trust_env=False) as client:
+            return client.request(method, self.url + path, json=body, headers=headers, **more)
 
     def call(self, method, path, body=None, status=200, **more):
         response = self.request(method, path, body, **more)
@@ -132,6 +137,14 @@ class Lab:
         if publish:
             self.post(f"/api/policies/{made['id']}/revisions/{made['revision']}/publish")
         return {"id": made["id"], "revision": made["revision"]}
+
+    def serve(self, choice, status=200, **terms):
+        path = f"/api/policies/{choice['id']}/revisions/{choice['revision']}/serve"
+        return self.post(path, terms or None, status)
+
+    def classify(self, policy, given, status=200, **more):
+        body = {"policy": policy, "input": given} | more
+        return self.call("POST", "/v1/classify", body, status, token=GATEWAY_TOKEN)
 
     def evaluate(self, dataset, *policies, **more):
         body = {"dataset_id": dataset, "policies": policies, "confirm_paid": True} | more

@@ -4,29 +4,44 @@ import sys
 
 import httpx
 
-from tests.lab.serving import GATEWAY_TOKEN, LOCAL, PAID, TOKEN, cases
-from truegate.lab.web import pages_runs, pages_work
+from tests.lab.serving import GATEWAY_TOKEN, LOCAL, PAID, REVIEWER_TOKEN, TOKEN, cases
+from truegate.lab.web import pages_policies, pages_runs, pages_work, signing_in
 
 
 def routes(lab):
     paths = lab.request("GET", "/schema/openapi.json").json()["paths"]
     found = [(method.upper(), path) for path, methods in paths.items() for method in methods]
-    for handler in (*pages_runs.handlers, *pages_work.handlers):
-        found += [(method, path) for method in handler.http_methods for path in handler.paths]
+    for module in (pages_runs, pages_policies, pages_work, signing_in):
+        for handler in module.handlers:
+            found += [(method, path) for method in handler.http_methods for path in handler.paths]
     found += [("GET", "/schema/openapi.json"), ("GET", "/static/lab.js"), ("GET", "/nowhere")]
+    found.remove(("POST", "/login"))
     return [(method, re.sub(r"\{.*?\}", "1", path)) for method, path in found]
 
 
-def test_only_health_is_open_and_the_gateways_token_opens_only_the_gateway(lab):
-    every = routes(lab)
-    assert len(every) > 60
-    for token, opened in (
-        (None, {"/health"}),
-        (TOKEN[:-1], {"/health"}),
-        (GATEWAY_TOKEN, {"/health", "/v1/classify"}),
+FOR_REVIEWERS = """
+    GET /health, HEAD /health, GET /static/lab.js, GET /login, POST /logout, GET /parts/session,
+    GET /, GET /compare, GET /runs/1, GET /runs/1/review,
+    GET /parts/runs/1/check, GET /parts/runs/1/sweep, GET /parts/runs/1/calibration,
+    GET /api/runs, GET /api/runs/1, GET /api/runs/1/report, GET /api/runs/1/rows,
+    GET /api/runs/1/sweep, GET /api/runs/1/sample, GET /api/runs/1/calibration,
+    GET /api/runs/1/labels, PUT /api/runs/1/labels/1,
+    GET /api/comparison, GET /api/comparison/rows
+"""
+
+
+def test_every_route_is_walked_with_each_token(lab):
+    every, health = routes(lab), {"GET /health", "HEAD /health"}
+    assert len(every) > 70
+    for token, refusal, opened in (
+        (None, 401, health),
+        (TOKEN[:-1], 401, health),
+        (GATEWAY_TOKEN, 401, {*health, "POST /v1/classify"}),
+        (REVIEWER_TOKEN, 403, {it.strip() for it in FOR_REVIEWERS.split(",")}),
     ):
-        answers = {(method, path): lab.request(method, path, token=token) for method, path in every}
-        assert {path for (_, path), it in answers.items() if it.status_code != 401} == opened
+        answers = {f"{verb} {path}": lab.request(verb, path, token=token) for verb, path in every}
+        assert {route for route, it in answers.items() if it.status_code != refusal} == opened
+    assert lab.request("HEAD", "/health", token=None).status_code == 200
     lab.call("GET", f"/?token={GATEWAY_TOKEN}", token=None, status=401)
     lab.call("POST", "/login", token=None, data={"token": GATEWAY_TOKEN}, status=401)
     for method, path in every:
@@ -79,13 +94,47 @@ def test_a_session_changes_nothing_without_its_csrf_token(unstarted):
         assert session.get("/", headers={"cookie": f"{name}=9{cookie}"}).status_code == 401
 
 
+def test_a_session_ends_on_the_server_and_stays_ended(lab):
+    def sign_in(token=TOKEN, onward="", **headers):
+        form = {"token": token, "next": onward}
+        return lab.request("POST", "/login", token=None, data=form, headers=headers)
+
+    def cookie_of(reply):
+        return {"cookie": reply.headers["set-cookie"].partition(";")[0]}
+
+    def status(cookie, path="/api/datasets"):
+        return lab.request("GET", path, token=None, headers=cookie).status_code
+
+    asked = lab.request("GET", "/runs/a?search=b+c", token=None).text
+    assert 'name="next" value="/runs/a?search=b+c"' in asked
+    for onward, location in {
+        "/runs/a?b=c": "/runs/a?b=c",
+        "//a.example": "/a.example",
+        "/\\a": "/%5Ca",
+    }.items():
+        assert sign_in(onward=onward).headers["location"] == location
+    assert "Secure" in sign_in(**{"x-forwarded-proto": "https"}).headers["set-cookie"]
+
+    kept, left, replaced = (cookie_of(sign_in()) for _ in range(3))
+    reviewer = cookie_of(sign_in(REVIEWER_TOKEN))
+    sign_in(**replaced)
+    csrf = lab.call("GET", "/parts/session", token=None, headers=left)["csrf_token"]
+    lab.call("POST", "/logout", None, 204, token=None, headers=left | {"x-csrf-token": csrf})
+    assert list(map(status, (kept, left, replaced, reviewer))) == [200, 401, 401, 403]
+    assert (status(kept, "/login"), status(reviewer, "/")) == (303, 200)
+    lab.kill()
+    lab.environment["TRUEGATE_REVIEWER_TOKEN"] = "another"
+    lab.start()
+    assert list(map(status, (kept, left, replaced, reviewer))) == [200, 401, 401, 401]
+
+
 def test_bodies_have_limits_and_odd_ones_are_refused(lab):
     lab.post("/api/policies", {"yaml": "#" * 2**21}, 413)
     lab.call("POST", "/v1/classify", content=iter([b" " * 2**20] * 3), status=413)
     assert (
         "over the limit of 32 MiB"
         in lab.post(
-            "/api/datasets", {"name": "a", "jsonl": " " * (2**25 + 1), "retention_days": 1}, 400
+            "/api/datasets", {"name": "a", "jsonl": " " * (2**25 + 1), "retention_days": 1}, 413
         )["detail"]
     )
     for content in (b"[" * 100_000, b"\xff", b"", b"null", b'{"yaml": 1' + b"0" * 5000 + b"}"):

@@ -41,10 +41,10 @@ def test_import_publish_evaluate_cancel_resume_compare_and_export(lab, tab, prov
     main = tab.locator("main")
     press(tab, "Import a dataset")
     expect(main).to_contain_text("Do not import production secrets")
-    tab.get_by_label("Paste the cases").fill(jsonl(cases(1)) + "{oops")
+    tab.get_by_label("Or paste them").fill(jsonl(cases(1)) + "{oops")
     expect(main).to_contain_text("pasted.jsonl:2: not valid JSON")
     chosen = project.write("injections.jsonl", cases(20))
-    tab.get_by_label("Or choose a file").set_input_files(chosen)
+    tab.get_by_label("Choose a file").set_input_files(chosen)
     expect(tab.locator("#preview")).to_contain_text("20 cases")
     press(tab, "Import")
     assert (tab.locator(":checked[name=retention_days]").count(), lab.get("/api/datasets")) == (
@@ -68,13 +68,13 @@ def test_import_publish_evaluate_cancel_resume_compare_and_export(lab, tab, prov
     expect(tab.locator("#decision .badge")).to_have_text("review")
     press(tab, "Save as a draft")
     press(tab, "Publish")
-    expect(main).to_contain_text("decides by revision 1")
+    expect(main).to_contain_text("Not in production")
     press(tab, "Edit")
     editor.fill(editor.input_value().replace('"pattern": "sk-"', '"pattern": "text 1"'))
     press(tab, "Save as a draft")
     expect(tab.locator(".added")).to_contain_text('"pattern": "text 1"')
     press(tab, "Publish")
-    expect(main).to_contain_text("decides by revision 2")
+    expect(main).to_contain_text("Serve revision 2")
 
     provider.answering = 1 + 5
     press(tab, "Evaluate")

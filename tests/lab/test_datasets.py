@@ -8,10 +8,11 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from tests.lab.serving import GATEWAY_TOKEN, LOCAL, PAID, cases, jsonl
+from tests.lab.serving import CAPPED, LOCAL, PAID, cases, jsonl
 from tests.project import wait_for
 from truegate.core.digests import digest_value
-from truegate.lab.uploads import MAX_CASES, Upload, read_upload
+from truegate.lab.errors import TooLarge
+from truegate.lab.uploads import MAX_CASES, Reading, Upload, format_of
 
 CANARY = "canary-7f3a9c"
 RECORDS = [
@@ -51,7 +52,7 @@ def parquet():
     ids=lambda it: it if isinstance(it, str) else "",
 )
 def test_every_format_is_read_from_memory(project, name, content):
-    reading = read_upload(Upload(content=content, filename=name))
+    reading = Reading(Upload(content=content, filename=name))
     assert [
         {"id": it.id, "input": it.input, "expected": it.expected} for it in reading.cases
     ] == RECORDS
@@ -60,7 +61,7 @@ def test_every_format_is_read_from_memory(project, name, content):
 
 def test_a_name_is_never_a_path(project):
     secret = project.write("secret.jsonl", RECORDS)
-    assert read_upload(Upload(content=b"", filename=str(secret))).cases == []
+    assert Reading(Upload(content=b"", filename=str(secret))).cases == []
 
 
 def test_every_bad_line_is_named():
@@ -73,19 +74,59 @@ def test_every_bad_line_is_named():
         '{"input": "x"}',
         '{"id": "a", "input": "x", "expected": "allow"}',
     ]
-    problems = read_upload(Upload(content="\n".join(lines).encode())).problems
-    assert [problem.split(":")[1] for problem in problems] == list("234567")
-    assert "Did you mean 'block'?" in problems[1]
-    assert "also used at cases.jsonl:1" in problems[5]
+    problems = Reading(Upload(content="\n".join(lines).encode())).problems
+    assert [problem.split(":")[1] for problem in problems] == list("245673")
+    assert "Did you mean 'block'?" in problems[5]
+    assert "also used at cases.jsonl:1" in problems[4]
+    assert "suite" not in str(problems)
+
+
+@pytest.mark.parametrize("delimiter", ",\t")
+def test_a_malformed_row_hides_no_later_fault(delimiter):
+    rows = ["input,expected", "a,allow,more", "b,allow", "c", ",block", *["d,allow,x"] * 20]
+    text = "\n".join(rows).replace(",", delimiter)
+    problems = Reading(Upload(content=text.encode(), filename="a.csv")).problems
+    assert [it.split(":")[1] for it in problems[:4]] == list("2456")
+    assert problems[20:] == ["a.csv: it has 3 more faults."]
+
+
+def test_a_fault_that_ends_the_reading_says_so():
+    text = 'input,expected\n"a"b,allow\nc,allow\n"never closed,allow\nd,blok\n'
+    first, last = Reading(Upload(content=text.encode(), filename="a.csv")).problems
+    assert first.startswith("a.csv:2: cannot read the row")
+    assert last.startswith("a.csv:4:") and last.endswith("Nothing after it could be checked.")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Prompt [en]\tlabel\nhi, you\tSafe\nho\tsafe\ndrop\tunsafe\n",
+        'Prompt [en],label\n"hi, you",Safe\nho,safe\ndrop,unsafe\n',
+        jsonl({"Prompt [en]": "x", "label": it} for it in ("Safe", "safe", "unsafe")),
+        "- {'Prompt [en]': x, label: safe}\n" * 2 + "- {'Prompt [en]': x, label: unsafe}",
+    ],
+)
+def test_pasted_columns_and_labels_are_shown_and_mapped(text):
+    def read(**mapping):
+        return Reading(Upload(content=text.encode(), filename=f"a.{format_of(text)}", **mapping))
+
+    found = read()
+    assert (list(found.columns), len(found.problems)) == (["Prompt [en]", "label"], 2)
+    fields = {"input": "Prompt [en]", "expected": "label"}
+    found = read(fields=fields)
+    assert [(it.word, it.cases) for it in found.labels] == [("safe", 2), ("unsafe", 1)]
+    assert len(found.problems) == 2
+    found = read(fields=fields, labels={"SAFE": "allow", "unsafe": "block"})
+    assert ([it.expected for it in found.cases], found.problems) == (
+        ["allow", "allow", "block"],
+        [],
+    )
 
 
 def test_too_many_cases_are_refused():
     content = b'{"input": "x", "expected": "allow"}\n' * (MAX_CASES + 1)
-    assert (
-        read_upload(Upload(content=content))
-        .problems[0]
-        .startswith("cases.jsonl:100001: a dataset holds at most")
-    )
+    with pytest.raises(TooLarge, match="cases.jsonl:100001: a dataset holds at most"):
+        Reading(Upload(content=content))
 
 
 def test_each_import_is_a_new_version_and_a_bad_one_is_none(store_location, lab):
@@ -168,8 +209,9 @@ def test_an_input_is_in_no_file_at_any_time(unstarted, provider, server):
         server.reply = lambda seen: {"error": seen.data.decode()}  # A provider that quotes.
         [run] = lab.ended(lab.evaluate(lab.dataset(records[:4]), policy))["runs"]
         assert lab.report(run)["summary"]["indeterminate"] == 4
-        lab.call("POST", "/v1/classify", {"policy": "paid", "input": CANARY}, token=GATEWAY_TOKEN)
-        wait_for(lambda: lab.get("/api/decisions")["items"][0]["webhook"])
+        lab.serve(policy, **CAPPED)
+        lab.classify("paid", CANARY)
+        wait_for(lambda: lab.get("/api/decisions")["items"][0]["webhook"] == "delivered")
         lab.process.terminate()
         lab.process.wait()
     finally:
@@ -254,7 +296,9 @@ def test_expiry_in_mid_run_stops_the_calls(lab, provider):
 def test_a_wrong_master_key_is_refused_and_destroys_nothing(lab):
     dataset = lab.dataset(RECORDS)
     lab.kill()
-    file = lab.folder / ".truegate" / "lab.key"
+    file = lab.folder / "config" / "truegate" / "lab.key"
+    assert f"The master key is in {file}." in lab.log.read_text()
+    assert "container" in lab.log.read_text() and not (lab.folder / ".truegate/lab.key").exists()
     assert file.stat().st_mode & 0o777 == 0o600
     key = file.read_text().strip()
     assert lab.holding(key) == ["lab.key"]

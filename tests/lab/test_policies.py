@@ -1,13 +1,10 @@
-import hmac
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from aiohttp import web
 
-from tests.lab.serving import GATEWAY_TOKEN, LOCAL, PAID, cases
+from tests.lab.serving import LOCAL, PAID
 from tests.policy.making import rule
-from tests.project import wait_for
-from tests.server import Server
 from truegate.core.errors import Refused
 from truegate.lab.policies import parse_policy
 
@@ -60,74 +57,32 @@ def test_revisions_are_checked_numbered_and_compared(store_location, lab, provid
     tryout = {"yaml": json.dumps(PAID), "input": "a refund", "application": "shop"}
     lab.post("/api/drafts/try", tryout, 402)
     assert lab.post("/api/drafts/try", tryout | {"input": "drop table"})["action"] == "block"
+    lab.post("/api/drafts/try", tryout | {"confirm_paid": True, "agreed": "elsewhere"}, 409)
     assert provider.calls == 0
     assert lab.post("/api/drafts/try", tryout | {"confirm_paid": True})["action"] == "review"
     assert (provider.calls, lab.get("/api/decisions")["items"]) == (1, [])
 
 
-@pytest.fixture
-def hook():
-    started = Server()
-    started.reply = lambda seen: {}
-    yield started
-    started.close()
+def test_a_request_acts_once_and_never_on_a_stale_version(lab):
+    def save(key, status=201, **more):
+        body, headers = {"yaml": json.dumps(LOCAL)} | more, {"idempotency-key": key}
+        return lab.call("POST", "/api/policies", body, status, headers=headers)
 
+    with ThreadPoolExecutor(4) as pool:
+        assert [it["revision"] for it in pool.map(save, "aaaa")] == [1] * 4
+    assert "exists" in save("b", 409, seen={})["detail"]
+    assert save("b", seen={"local": 1})["revision"] == 2
+    assert "was saved since" in save("c", 409, seen={"local": 1})["detail"]
 
-def test_the_gateway_decides_and_tells_and_an_evaluation_does_neither(unstarted, provider, hook):
-    unstarted.environment |= {"TRUEGATE_WEBHOOK_URL": hook.url, "TRUEGATE_WEBHOOK_SECRET": "shared"}
-    lab = unstarted.start()
+    def put(rules, version, status=200):
+        body = {"rules": rules, "version": version}
+        return lab.call("PUT", "/api/applications/shop", body, status)
 
-    def classify(text, status=200, **more):
-        return lab.call(
-            "POST",
-            "/v1/classify",
-            {"policy": "local", "input": text} | more,
-            status,
-            token=GATEWAY_TOKEN,
-        )
-
-    lab.policy(LOCAL | {"rules": [rule("hello")]}, publish=False)
-    classify("hello", 404)
-    serving = lab.policy(LOCAL)
-    lab.policy(PAID | {"id": "local"}, publish=False)
-    lab.call("PUT", "/api/policies/local/shadows", {"revisions": [1, 3]}, 402)
-    lab.call("PUT", "/api/policies/local/shadows", {"revisions": [1, 3], "confirm_paid": True})
-    lab.call("PUT", "/api/applications/shop", {"rules": [rule("refund", "review")]})
-
-    records = [
-        *cases(4),
-        {"input": "drop table", "expected": "block"},
-        {"input": "sk-1", "expected": "review"},
-    ]
-    lab.ended(lab.evaluate(lab.dataset(records), serving, application="shop"))
-    assert (lab.get("/api/decisions")["items"], hook.requests, provider.calls) == ([], [], 0)
-
-    classify("a refund", 404, application="unknown")
-    said = [classify("hello"), classify("a refund", application="shop"), classify("DROP TABLE x")]
-    assert [(it["action"], it["revision"]) for it in said] == [
-        ("allow", 2),
-        ("review", 2),
-        ("block", 2),
-    ]
-    wait_for(lambda: all(it["shadows"] for it in lab.get("/api/decisions")["items"]))
-    events = lab.get("/api/decisions")["items"][::-1]
-    assert [it["webhook"] for it in events] == [None, "delivered", "delivered"]
-    assert {it["revision"]: it["action"] for it in events[0]["shadows"]} == {1: "block", 3: "allow"}
-    assert (sorted(it.body["action"] for it in hook.requests), provider.calls) == (
-        ["block", "review"],
-        2,
-    )
-    for seen in hook.requests:
-        assert (
-            seen.headers["x-truegate-signature"]
-            == "sha256=" + hmac.digest(b"shared", seen.data, "sha256").hex()
-        )
-        assert b"a refund" not in seen.data and b"TABLE x" not in seen.data
-
-    hook.reply = lambda seen: web.Response(status=500)
-    assert classify("drop table")["action"] == "block"
-    wait_for(lambda: lab.get("/api/decisions")["items"][0]["webhook"] == "failed: HTTP 500")
-    lab.post("/api/policies/local/revisions/3/publish")
-    assert classify({"a": 0.9})["revision"] == 3
-    half_an_emoji = b'{"policy": "local", "input": "drop table \\ud83d"}'
-    assert lab.call("POST", "/v1/classify", content=half_an_emoji)["action"] == "block"
+    typed = "# Asked for by support\n- {id: a, match: contains, pattern: a, action: block}\n"
+    first = put(typed, "new")
+    assert "exists" in put("", "new", 409)["detail"]
+    assert "Asked for by support" in lab.get("/applications/shop")
+    second = put(typed + "# and more", first["version"])
+    assert "has changed" in put("", first["version"], 409)["detail"]
+    lab.call("DELETE", f"/api/applications/shop?version={first['version']}", status=409)
+    assert lab.get("/api/applications/shop") == second

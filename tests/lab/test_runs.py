@@ -4,7 +4,7 @@ import json
 import re
 
 import truegate
-from tests.lab.serving import PAID, cases
+from tests.lab.serving import CAPPED, PAID, cases
 from tests.server import completion
 
 RECORDED = {"type": "recorded", "field": "answer"}
@@ -150,6 +150,7 @@ def test_markup_stays_text_on_every_page(lab, project):
         [lab.policy(PAID), lab.policy(settings)],
     )
     evaluation = lab.ended(lab.evaluate(dataset, *policies, application="a"))
+    lab.serve(policies[1], **CAPPED)
     lab.post("/v1/classify", {"policy": "paid", "input": MARKUP})
     first, second = evaluation["runs"]
     paths = [

@@ -12,7 +12,7 @@ from truegate.cli import flags
 from truegate.core.errors import missing_extra
 
 if TYPE_CHECKING:
-    from truegate.lab.settings import LabSettings
+    from truegate.lab.lab import Lab
 
 
 @click.command("lab")
@@ -61,7 +61,8 @@ def command(
     """Serve the lab: datasets, policies, evaluations and reports in a browser.
 
     It reads TRUEGATE_TOKEN, TRUEGATE_GATEWAY_TOKEN and TRUEGATE_KEY, and makes those that are not
-    set. TRUEGATE_WEBHOOK_URL is told of the gateway's `review` and `block` decisions.
+    set. TRUEGATE_REVIEWER_TOKEN only reads runs and labels answers. TRUEGATE_WEBHOOK_URL is told of
+    the gateway's `review` and `block` decisions.
     """
     try:
         from truegate.lab.lab import opened
@@ -78,19 +79,21 @@ def command(
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     with listen(host, port) as listening, opened(settings) as lab:
         address, port = listening.getsockname()[:2]
-        serve(lab, listening, partial(_announce, settings, address, port))
+        serve(lab, listening, partial(_announce, lab, address, port))
 
 
-def _announce(settings: "LabSettings", host: str, port: int) -> None:
+def _announce(lab: "Lab", host: str, port: int) -> None:
     """A token is shown only if it was made here."""
     from ipaddress import ip_address
 
-    address = ip_address(host)
+    settings, address = lab.settings, ip_address(host)
     name = "localhost" if address.is_unspecified else f"[{host}]" if ":" in host else host
     made = not os.environ.get("TRUEGATE_TOKEN", "").strip()
     query = f"/?token={settings.token}" if made else ""
     click.echo(f"The lab is at http://{name}:{port}{query}")
     if not os.environ.get("TRUEGATE_GATEWAY_TOKEN", "").strip():
         click.echo(f"The gateway's token, until the lab stops: {settings.gateway_token}")
+    if lab.key_note:
+        click.echo(lab.key_note)
     if not address.is_loopback:
         click.echo("Other machines can reach it, and it speaks plain HTTP. Put it behind TLS.")

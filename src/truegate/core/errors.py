@@ -29,24 +29,28 @@ class Refused(TruegateError):
     """The request is invalid or not allowed. Nothing was spent.
 
     `remedy` is worded for the command. Another door tells refusals apart by their `code`, and may
-    put a remedy of its own after the `problem`. `line` is the bad line of a text file, if known.
+    put a remedy of its own after the `problem`.
     """
 
     exit_code = 2
 
-    def __init__(
-        self, problem: str, remedy: str = "", *, code: str = "invalid", line: int | None = None
-    ) -> None:
+    def __init__(self, problem: str, remedy: str = "", *, code: str = "invalid") -> None:
         super().__init__(f"{problem} {remedy}" if remedy else problem)
         self.problem = problem
         self.remedy = remedy
         self.code = code
-        self.line = line
 
     def worded(self, remedies: Mapping[str, str]) -> "Refused":
         """With the remedy that these give for its code, if they give one."""
         remedy = remedies.get(self.code, self.remedy)
-        return Refused(self.problem, remedy, code=self.code, line=self.line)
+        return Refused(self.problem, remedy, code=self.code)
+
+
+def note(problem: Refused, problems: list[Refused] | None) -> None:
+    """Raise it, unless the caller collects `problems` so as to read on."""
+    if problems is None:
+        raise problem from None
+    problems.append(problem)
 
 
 class ConsentRequired(Refused):

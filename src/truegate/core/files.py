@@ -79,7 +79,7 @@ def open_text(
         name = (encoding or "").removesuffix("-sig").replace("utf", "UTF")
         line = _undecodable_line(path, encoding)
         problem = f"{shown(path)}:{line}: not {name} text."
-        raise Refused(problem, remedy, code="encoding", line=line) from None
+        raise Refused(problem, remedy, code="encoding") from None
 
 
 def _undecodable_line(path: File, encoding: str | None) -> int:

@@ -9,7 +9,7 @@ import msgspec
 
 from truegate.core import jsontext
 from truegate.core.cells import is_a_value, is_conversation, structured
-from truegate.core.errors import Refused, suggest
+from truegate.core.errors import Refused, note, suggest
 from truegate.core.index import Index
 from truegate.core.jsontext import MISSING, Json, as_text
 from truegate.core.paths import lookup
@@ -42,7 +42,7 @@ def read_cases(
     place = ""
     for position, (place, record) in enumerate(records, 1):
         try:
-            case = mapping.case(record, position)
+            case = mapping.case(record, place, position)
             key = f"{case.repeat} {case.id}" if fields.repeat else case.id
             stem = place.rstrip("0123456789")  # The places of one file differ only in a number.
             if (first := lines.add(key, int(place[len(stem) :] or 0))) is not None:
@@ -56,9 +56,7 @@ def read_cases(
                 categories.add(case.category)
         except (ValueError, Refused) as error:
             refusal = error if isinstance(error, Refused) else Refused(f"{place}: {error}")
-            if problems is None:
-                raise refusal from None
-            problems.append(refusal)
+            note(refusal, problems)
         else:
             yield Placed(place, case)
     if place and (unmet := mapping.unmet()):
@@ -112,7 +110,7 @@ class _Mapping:
                     values[name] = value
         return values
 
-    def case(self, record: Json, position: int) -> Case:
+    def case(self, record: Json, place: str, position: int) -> Case:
         if not isinstance(record, dict):
             raise ValueError(
                 f'a case is a mapping such as {{"input": ...}}, not {excerpt(as_text(record))!r}.'
@@ -121,7 +119,7 @@ class _Mapping:
             self._learn(record)
         values = self._read(record, self._present)
         if "input" not in values:
-            raise ValueError(self._no_input(record))
+            raise self._no_input(record, place)
         tags = _tags(values["tags"]) if "tags" in values else {}
         if self._tag_paths:
             tags |= _tags(self._read(record, self._tag_paths))
@@ -143,13 +141,15 @@ class _Mapping:
             repeat=_repeat(values.get("repeat")) if "repeat" in self._paths else 0,
         )
 
-    def _no_input(self, record: dict[str, Json]) -> str:
+    def _no_input(self, record: dict[str, Json], place: str) -> Refused:
         path = self._paths["input"]
         if lookup(record, path) is not MISSING:
-            return f"{path!r} is empty. Give the case an input, or remove it."
-        return (
-            f"the record has no {path!r}. Add it, or set `fields: {{input: KEY}}` in the suite's "
-            f"`dataset` block. {suggest(path, record)}"
+            return Refused(f"{place}: {path!r} is empty.", "Give the case an input, or remove it.")
+        return Refused(
+            f"{place}: the record has no {path!r}.",
+            "Add it, or set `fields: {input: KEY}` in the suite's `dataset` block. "
+            + suggest(path, record),
+            code="no_input_key",
         )
 
 

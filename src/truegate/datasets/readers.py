@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import TextIO
 
 from truegate.core import jsontext
-from truegate.core.errors import Refused
+from truegate.core.errors import Refused, note
 from truegate.core.files import File, check_size, open_text, shown
 from truegate.core.jsonstream import JsonStream
 from truegate.core.jsontext import Json
@@ -17,6 +17,7 @@ from truegate.core.yamltext import MAX_YAML_BYTES, parse_yaml
 from truegate.datasets import tables
 from truegate.datasets.dataset import MAX_FILE_BYTES, MAX_RECORD_CHARACTERS, Dataset, over_the_limit
 from truegate.datasets.parquet import read_parquet
+from truegate.datasets.tables import Problems
 
 Records = Iterator[tuple[str, Json]]
 
@@ -26,7 +27,8 @@ _ENCODING_REMEDY = (
 )
 
 
-def read_records(path: File, dataset: Dataset) -> Records:
+def read_records(path: File, dataset: Dataset, problems: Problems = None) -> Records:
+    """With `problems`, a bad line of JSONL or row of a table is noted there and passed over."""
     ending = dataset.format or PurePath(path.name).suffix.lower().removeprefix(".")
     if ending not in _READERS:
         raise Refused(
@@ -36,7 +38,7 @@ def read_records(path: File, dataset: Dataset) -> Records:
             code="unknown_format",
         )
     check_size(path, MAX_FILE_BYTES)
-    return _READERS[ending](path, dataset)
+    return _READERS[ending](path, dataset, problems)
 
 
 def _open(path: File, dataset: Dataset) -> AbstractContextManager[TextIO]:
@@ -60,22 +62,24 @@ def _decoded(text: str, name: str, line: int) -> tuple[str, Json]:
         raise Refused(
             f"{place}: not valid JSON: {error.msg.removesuffix(' at')} at column {error.pos + 1}.",
             "Each line must hold one whole JSON object; name a file with one array .json.",
-            line=line,
         ) from None
     except ValueError as error:
-        raise Refused(f"{place}: {error}.", "Simplify the record.", line=line) from None
+        raise Refused(f"{place}: {error}.", "Simplify the record.") from None
 
 
-def _jsonl(path: File, dataset: Dataset) -> Records:
+def _jsonl(path: File, dataset: Dataset, problems: Problems) -> Records:
     name = shown(path)
     with _open(path, dataset) as stream:
         for number, line in enumerate(_lines(stream, name), 1):
-            if not line.isspace():
-                # Files that were joined keep the byte order mark of each.
-                yield _decoded(line.removeprefix("\ufeff"), name, number)
+            try:
+                if not line.isspace():
+                    # Files that were joined keep the byte order mark of each.
+                    yield _decoded(line.removeprefix("\ufeff"), name, number)
+            except Refused as refusal:
+                note(refusal, problems)
 
 
-def _json(path: File, dataset: Dataset) -> Records:
+def _json(path: File, dataset: Dataset, problems: Problems) -> Records:
     name = shown(path)
     with _open(path, dataset) as stream:
         document = JsonStream(stream, name, MAX_RECORD_CHARACTERS)
@@ -102,7 +106,7 @@ def _json(path: File, dataset: Dataset) -> Records:
         document.end()
 
 
-def _yaml(path: File, dataset: Dataset) -> Records:
+def _yaml(path: File, dataset: Dataset, problems: Problems) -> Records:
     check_size(path, MAX_YAML_BYTES, "Use JSONL, which is streamed.")
     with _open(path, dataset) as stream:
         data, origin = parse_yaml(stream.read(), shown(path), spelling=True)
@@ -119,20 +123,20 @@ def listed_records(records: list[Json], origin: Origin, *path: str) -> Records:
         yield origin.places.get((*path, index), f"{origin.name}, case {index + 1}"), record
 
 
-def _delimited(path: File, dataset: Dataset, *, tabs: bool = False) -> Records:
+def _delimited(path: File, dataset: Dataset, problems: Problems, *, tabs: bool = False) -> Records:
     with _open(path, dataset) as stream:
         yield from tables.read_delimited(
-            _lines(stream, shown(path)), shown(path), dataset, tabs=tabs
+            _lines(stream, shown(path)), shown(path), dataset, problems, tabs=tabs
         )
 
 
-def _workbook(path: File, dataset: Dataset) -> Records:
+def _workbook(path: File, dataset: Dataset, problems: Problems) -> Records:
     from truegate.datasets.workbooks import read_workbook
 
-    return read_workbook(path, dataset)
+    return read_workbook(path, dataset, problems)
 
 
-_READERS: dict[str, Callable[[File, Dataset], Records]] = {
+_READERS: dict[str, Callable[[File, Dataset, Problems], Records]] = {
     "jsonl": _jsonl,
     "ndjson": _jsonl,
     "json": _json,
@@ -141,5 +145,5 @@ _READERS: dict[str, Callable[[File, Dataset], Records]] = {
     "csv": _delimited,
     "tsv": partial(_delimited, tabs=True),
     "xlsx": _workbook,
-    "parquet": read_parquet,
+    "parquet": lambda path, dataset, problems: read_parquet(path, dataset),
 }

@@ -7,33 +7,43 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 
-from truegate.core.errors import Refused, suggest
+from truegate.core.errors import Refused, note, suggest
 from truegate.core.jsontext import Json
 from truegate.core.paths import name_key
 from truegate.core.text import counted, excerpt
 from truegate.datasets.dataset import MAX_RECORD_CHARACTERS, Dataset, Fields, over_the_limit
 
 Table = Iterator[tuple[int, list[str]]]
+# Where a bad row is noted, if the reading is to go on after it.
+Problems = list[Refused] | None
 
 _DELIMITERS = {",": "a comma", ";": "a semicolon", "\t": "a tab", "|": "a bar"}
 HEADER_WITHIN = 50
 
 
+class NoInputColumn(Refused):
+    """No header names the input. `columns` are those of the likeliest header."""
+
+    columns: Sequence[str] = ()
+
+
 def read_delimited(
-    lines: Iterator[str], name: str, dataset: Dataset, *, tabs: bool = False
+    lines: Iterator[str], name: str, dataset: Dataset, problems: Problems, *, tabs: bool = False
 ) -> Iterator[tuple[str, Json]]:
     """The header is the first line that names the input column, and it decides the delimiter."""
     top, delimiters = list(islice(lines, HEADER_WITHIN)), "\t" if tabs else "".join(_DELIMITERS)
     if not dataset.header:
         even = (it for it in sorted(delimiters) if _splits_evenly(top, it))
-        return _delimited(chain(top, lines), next(even, delimiters[0]), name, 0, headed=False)
+        return _delimited(
+            chain(top, lines), next(even, delimiters[0]), name, 0, problems, headed=False
+        )
     readings = [
         (index, delimiter, _cells(line, delimiter))
         for index, line in enumerate(top)
         for delimiter in delimiters
     ]
     start, delimiter, _ = readings[find_header([it for *_, it in readings], name, dataset.fields)]
-    return _delimited(chain(top[start:], lines), delimiter, name, start)
+    return _delimited(chain(top[start:], lines), delimiter, name, start, problems)
 
 
 def _splits_evenly(lines: list[str], delimiter: str) -> bool:
@@ -49,18 +59,24 @@ def read_headed(lines: Iterator[str], name: str) -> Iterator[tuple[str, Json]]:
     delimiter = max(_DELIMITERS, key=lambda it: len(_cells(header, it)))
     if not any(cell.strip() for cell in _cells(header, delimiter)):
         raise Refused(f"{name}: the file has no header. Name the columns in its first line.")
-    return _delimited(chain([header], lines), delimiter, name, skipped)
+    return _delimited(chain([header], lines), delimiter, name, skipped, None)
 
 
 def _delimited(
-    lines: Iterator[str], delimiter: str, name: str, skipped: int, *, headed: bool = True
+    lines: Iterator[str],
+    delimiter: str,
+    name: str,
+    skipped: int,
+    problems: Problems,
+    *,
+    headed: bool = True,
 ) -> Iterator[tuple[str, Json]]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARACTERS))
-    table = _rows(lines, delimiter, name, skipped, headed)
+    table = _rows(lines, delimiter, name, skipped, headed, problems)
     if delimiter == "\t":
         table = _tabbed_rows(lines, name, skipped)
     remedy = f"Put quotes around a cell that holds {_DELIMITERS[delimiter]}."
-    return table_records(table, name, remedy, headed=headed)
+    return table_records(table, name, remedy, problems, headed=headed)
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
@@ -100,23 +116,30 @@ def _tabbed_rows(lines: Iterator[str], name: str, skipped: int) -> Table:
             waiting.popleft()
 
 
-def _rows(lines: Iterator[str], delimiter: str, name: str, skipped: int, headed: bool) -> Table:
+def _rows(
+    lines: Iterator[str], delimiter: str, name: str, skipped: int, headed: bool, problems: Problems
+) -> Table:
     header = next(lines, "")
     # Typed by hand as `id, input`: then the space after a delimiter is layout in every row.
     spaced = headed and f"{delimiter} " in header
     reader = csv.reader(
         chain([header], lines), delimiter=delimiter, strict=True, skipinitialspace=spaced
     )
-    line = skipped + 1
-    try:
-        for cells in reader:
-            yield line, cells
-            line = skipped + reader.line_num + 1
-    except csv.Error as error:
-        raise Refused(
-            f"{name}:{line}: cannot read the row ({error}). A quoted cell must end in a quote, "
-            f'write a quote inside it as "", and be within {MAX_RECORD_CHARACTERS // 2**20} MiB.'
-        ) from None
+    while True:
+        line = skipped + reader.line_num + 1
+        try:
+            yield line, next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            limit = MAX_RECORD_CHARACTERS // 2**20
+            refusal = Refused(
+                f"{name}:{line}: cannot read the row ({error}). A quoted cell must end in a quote, "
+                f'write a quote inside it as "", and be within {limit} MiB.'
+            )
+            # Without its header, or past a quote that swallowed other lines, no row can be trusted.
+            is_one_row = skipped + 1 < line == skipped + reader.line_num
+            note(refusal, problems if is_one_row else None)
 
 
 def find_header(candidates: Sequence[list[str]], name: str, fields: Fields) -> int:
@@ -136,17 +159,25 @@ def find_header(candidates: Sequence[list[str]], name: str, fields: Fields) -> i
         )
     likely = next((i for i, cells in enumerate(names) if len(cells) > 1), None)
     columns = candidates[names.index(next(filter(None, names))) if likely is None else likely]
-    raise Refused(
+    refusal = NoInputColumn(
         f"{name}: no header names the column {fields.input or 'input'!r}. "
         f"{suggest(wanted, [excerpt(column, 40) for column in columns])}",
         "Set `fields: {input: COLUMN}` in the suite's `dataset` block. If it has no header, add "
         '`header: false`, and write `input: "0"` for the first column.',
         code="no_input_column",
     )
+    refusal.columns = [column.strip() for column in columns if column.strip()]
+    raise refusal
 
 
 def table_records(
-    table: Table, name: str, remedy: str, *, headed: bool = True, ragged: bool = False
+    table: Table,
+    name: str,
+    remedy: str,
+    problems: Problems,
+    *,
+    headed: bool = True,
+    ragged: bool = False,
 ) -> Iterator[tuple[str, Json]]:
     """Unless it is `headed`, columns are numbered from 0. A `ragged` row omits its last blanks."""
     table = (row for row in table if any(map(str.strip, row[1])))
@@ -172,11 +203,12 @@ def table_records(
             advice = remedy if len(cells) > width else "Give every row a cell for each column."
             found = counted(len(cells), "cell")
             standard = "the header" if headed else "the first row"
-            raise Refused(f"{name}:{line}: {found}, but {standard} has {width}. {advice}")
-        if headed and [cell.strip() for cell in cells] == header:
-            raise Refused(f"{name}:{line}: the header appears again. Delete this row.")
-        record = {column: cell for column, cell in zip(header, cells, strict=False) if column}
-        yield f"{name}:{line}", Cells(record)
+            note(Refused(f"{name}:{line}: {found}, but {standard} has {width}. {advice}"), problems)
+        elif headed and [cell.strip() for cell in cells] == header:
+            note(Refused(f"{name}:{line}: the header appears again. Delete this row."), problems)
+        else:
+            record = {column: cell for column, cell in zip(header, cells, strict=False) if column}
+            yield f"{name}:{line}", Cells(record)
 
 
 class Cells(dict[str, str]):

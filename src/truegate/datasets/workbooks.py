@@ -15,7 +15,7 @@ from truegate.core.files import File, check_size, open_bytes, shown
 from truegate.core.jsontext import Json
 from truegate.datasets.cell_formats import as_shown
 from truegate.datasets.dataset import MAX_WORKBOOK_BYTES, Dataset
-from truegate.datasets.tables import HEADER_WITHIN, find_header, table_records
+from truegate.datasets.tables import HEADER_WITHIN, Problems, find_header, table_records
 
 # How a sheet writes a control character, such as the carriage return of a pasted line.
 _ESCAPE = re.compile(r"_x(00[01][0-9A-F])_")
@@ -31,7 +31,7 @@ _DAMAGE = (
 )
 
 
-def read_workbook(path: File, dataset: Dataset) -> Iterator[tuple[str, Json]]:
+def read_workbook(path: File, dataset: Dataset, problems: Problems) -> Iterator[tuple[str, Json]]:
     try:
         from openpyxl import load_workbook
     except ImportError:
@@ -55,7 +55,7 @@ def read_workbook(path: File, dataset: Dataset) -> Iterator[tuple[str, Json]]:
                     table = (row for row in rows if row[0] >= start)
                     remedy = "Give the column a name in the header, or clear the cell."
                     yield from table_records(
-                        table, name, remedy, headed=dataset.header, ragged=True
+                        table, name, remedy, problems, headed=dataset.header, ragged=True
                     )
     except _DAMAGE as error:
         raise Refused(f"{name}: cannot read it as a workbook: {error}. Save it as .xlsx.") from None

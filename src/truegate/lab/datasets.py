@@ -16,7 +16,7 @@ from truegate.core.errors import Refused
 from truegate.core.records import Case
 from truegate.core.text import excerpt
 from truegate.lab.errors import BadFile, NotFound
-from truegate.lab.uploads import Upload, read_upload
+from truegate.lab.uploads import LabelWord, Reading, Upload
 from truegate.lab.values import Page, check_page, is_id, random_id
 from truegate.policy.scoring import ACTIONS
 from truegate.store.database import Database, Locked
@@ -46,13 +46,18 @@ class Version(Struct, frozen=True, kw_only=True):
 
 
 class Preview(Struct, frozen=True, kw_only=True):
-    """What an import would store. With any of `problems`, it would store nothing."""
+    """What an import would store. With any of `problems`, it would store nothing.
+
+    `columns` and `labels` are those of the file, for an import's `fields` and `labels` to map.
+    """
 
     cases: int
     disabled: int
     expected: dict[str, int]
     first: list[Case]
     problems: list[str]
+    columns: list[str]
+    labels: list[LabelWord]
 
 
 class Opened(NamedTuple):
@@ -73,13 +78,15 @@ class Datasets:
         self._changing = threading.Lock()
 
     def preview(self, upload: Upload) -> Preview:
-        reading = read_upload(upload)
+        reading = Reading(upload)
         return Preview(
             cases=len(reading.cases),
             disabled=reading.disabled,
             expected=_expected(reading.cases),
             first=reading.cases[:_PREVIEW],
             problems=reading.problems,
+            columns=list(reading.columns),
+            labels=reading.labels,
         )
 
     def add(self, name: str, upload: Upload, retention_days: int) -> Version:
@@ -88,7 +95,7 @@ class Datasets:
             raise Refused(f"name: give the dataset one line of up to {_LONGEST_NAME} characters.")
         if retention_days not in RETENTION_DAYS:
             raise Refused("retention_days: choose 1, 7 or 30.")
-        if (reading := read_upload(upload)).problems:
+        if (reading := Reading(upload)).problems:
             raise BadFile(reading.problems)
         dataset_id = random_id()
         latest = sa.select(sa.func.max(datasets.c.version)).where(datasets.c.name == name)

@@ -5,6 +5,7 @@ Refused                 400
 ├── BadFile             400, with each problem by line
 ├── NotFound            404
 ├── Conflict            409
+├── TooLarge            413
 └── QueueFull           429
 """
 
@@ -28,12 +29,31 @@ class Conflict(Refused):
     """It is in the wrong state for this."""
 
 
+class TooLarge(Refused):
+    """It is over a limit."""
+
+
 class QueueFull(Refused):
     """The queue is at its depth limit."""
 
 
+def consent_required(problem: str) -> ConsentRequired:
+    return ConsentRequired(problem, "To agree, set `confirm_paid`.", code="consent")
+
+
+def not_as_agreed(problem: str) -> Conflict:
+    return Conflict(problem, "Ask for the terms again, and send their `agreed`.", code="terms")
+
+
 def status_of(error: TruegateError) -> int:
-    kinds = {ConsentRequired: 402, NotFound: 404, Conflict: 409, QueueFull: 429, Refused: 400}
+    kinds = {
+        ConsentRequired: 402,
+        NotFound: 404,
+        Conflict: 409,
+        TooLarge: 413,
+        QueueFull: 429,
+        Refused: 400,
+    }
     return next((status for kind, status in kinds.items() if isinstance(error, kind)), 503)
 
 

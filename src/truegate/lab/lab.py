@@ -1,35 +1,34 @@
 """The lab as a whole: its services on one store, its queue, and the sweep."""
 
-import os
-import secrets
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from truegate.core.errors import Refused, Stop
-from truegate.core.files import replacing, shown
 from truegate.lab.applications import Applications
 from truegate.lab.comparing import Comparisons
-from truegate.lab.datasets import Datasets
 from truegate.lab.errors import log_failure
 from truegate.lab.evaluation_worker import EXPIRED
 from truegate.lab.evaluations import Evaluations
-from truegate.lab.gateway import Gateway
+from truegate.lab.gateway.gateway import Gateway
+from truegate.lab.master_key import Unlocked, unlock
 from truegate.lab.policies import Policies
 from truegate.lab.reviews import Reviews
 from truegate.lab.runs import Runs
+from truegate.lab.sessions import Sessions
 from truegate.lab.settings import LabSettings
 from truegate.queue.evaluations import serving
-from truegate.store.database import Database, Locked, locate
-from truegate.store.encryption import MasterKey, Undecryptable
+from truegate.store.database import Locked, locate
 from truegate.store.store import Store
 
 _SWEEP_SECONDS = 5
 
 
 class Lab:
-    def __init__(self, settings: LabSettings, store: Store, datasets: Datasets) -> None:
-        database = store.database
+    def __init__(self, settings: LabSettings, store: Store, unlocked: Unlocked) -> None:
+        database, datasets = store.database, unlocked.datasets
+        self.key_note = unlocked.note
+        self.sessions = Sessions(database, settings)
         self.settings = settings
         self.store = store
         self.datasets = datasets
@@ -39,9 +38,7 @@ class Lab:
         self.runs = Runs(store, datasets)
         self.comparisons = Comparisons(self.runs)
         self.reviews = Reviews(database, self.runs)
-        self.gateway = Gateway(
-            settings, database, datasets.master, self.policies, self.applications
-        )
+        self.gateway = Gateway(settings, store, datasets.master, self.policies, self.applications)
 
     def delete_dataset(self, dataset_id: str) -> None:
         self.datasets.get(dataset_id)
@@ -52,7 +49,7 @@ class Lab:
         for dataset_id in self.datasets.expired():
             self._destroy(dataset_id, EXPIRED)
         self.datasets.tidy()
-        self.gateway.forget_old_events()
+        self.gateway.log.forget_old()
         self.evaluations.keep_queued()
 
     def _destroy(self, dataset_id: str, why: Stop) -> None:
@@ -75,40 +72,12 @@ def opened(settings: LabSettings) -> Iterator[Lab]:
                 raise Refused(
                     f"Another lab is using {database.name}. Stop it, or name another --store."
                 ) from None
-            lab = Lab(settings, store, _unlocked(database, settings))
+            lab = Lab(settings, store, unlock(database, settings.master_key))
             stack.enter_context(serving(database, lab.evaluations.worker.perform))
             stack.callback(lab.evaluations.worker.close)
             lab.sweep()
         stack.enter_context(_sweeping(lab))
         yield lab
-
-
-def _unlocked(database: Database, settings: LabSettings) -> Datasets:
-    """Nothing is written or swept until the master key has opened what the store holds."""
-    file, new = database.folder / "lab.key", secrets.token_urlsafe(32).encode()
-    key = settings.master_key
-    if not key and file.exists():
-        if os.name == "posix" and file.stat().st_mode & 0o077:
-            raise Refused(f"Others can read the master key. Run: chmod 600 {shown(file)}")
-        key = file.read_bytes().strip()
-    datasets = Datasets(database, MasterKey(key or new))
-    live = datasets.all()
-    try:
-        for version in live:
-            datasets.open(version.id)
-    except Undecryptable:
-        source = "TRUEGATE_KEY" if settings.master_key else shown(file)
-        problem = "is not the master key that" if key else "is missing, and a master key"
-        raise Refused(
-            f"{source} {problem} encrypted the datasets in {database.name}. Nothing was changed. "
-            "Set TRUEGATE_KEY to that key. If it is lost, name another --store, or wait until "
-            f"{max(it.expires_at for it in live)}, when the last dataset expires."
-        ) from None
-    if not key:
-        database.make_folder()
-        with replacing(file, mode=0o600) as stream:
-            stream.write(new + b"\n")
-    return datasets
 
 
 @contextmanager

@@ -2,34 +2,34 @@
 
 import difflib
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping
 from functools import lru_cache
 from itertools import groupby
 from typing import Literal
 
+import msgspec
 import sqlalchemy as sa
 from msgspec import Struct
 
 from truegate.core.clock import timestamp
-from truegate.core.errors import ConsentRequired, Refused
-from truegate.core.jsontext import Json
-from truegate.core.text import excerpt
+from truegate.core.errors import Refused
+from truegate.core.money import picodollars, show_usd
+from truegate.core.text import counted, excerpt
 from truegate.core.yamltext import parse_yaml
-from truegate.lab.errors import NotFound
-from truegate.lab.providers import Providers, Reach, destination, provider_of
+from truegate.lab.errors import Conflict, NotFound
+from truegate.lab.providers import Providers, Reach, destination, is_paid
 from truegate.lab.values import MAX_NUMBER, check_id, is_id
-from truegate.policy.deciding import Decision, Screening
-from truegate.policy.evaluating import evaluate_policy
 from truegate.policy.policy import Policy, policy_of
-from truegate.policy.rules import Rule, application_scanner
 from truegate.store.database import Database
-from truegate.store.schema import revisions
+from truegate.store.ledger import COST
+from truegate.store.schema import revisions, serving
 
 MAX_POLICY_CHARACTERS = 128 * 2**10
-MAX_SHADOWS = 3
 
 
 class Revision(Struct, frozen=True, kw_only=True):
+    """`hash` also covers the server's settings for its provider, as a decision's does."""
+
     id: str
     revision: int
     status: Literal["draft", "published"]
@@ -40,11 +40,33 @@ class Revision(Struct, frozen=True, kw_only=True):
     yaml: str
 
 
-class History(Struct, frozen=True):
-    """A policy's revisions, newest first. `serving` is the one that the gateway decides by."""
+class DailyCap(Struct, frozen=True):
+    """The most that may be spent in one day of UTC."""
+
+    calls: int | None = None
+    cost_usd: float | None = None
+
+    def limits(self) -> dict[str, int]:
+        cost = None if self.cost_usd is None else picodollars(self.cost_usd)
+        return {name: it for name, it in (("calls", self.calls), (COST, cost)) if it is not None}
+
+    def __str__(self) -> str:
+        calls = [] if self.calls is None else [counted(self.calls, "call")]
+        return " and ".join(calls + ([] if self.cost_usd is None else [show_usd(self.cost_usd)]))
+
+
+class History(Struct, frozen=True, kw_only=True):
+    """A policy's revisions, newest first.
+
+    The gateway decides by `serving`, and did by `previous` before that. The paid calls of the one
+    that is served are held to `cap`, and those of its shadows to `shadow_cap`.
+    """
 
     id: str
-    serving: int | None
+    serving: int | None = None
+    previous: int | None = None
+    cap: DailyCap | None = None
+    shadow_cap: DailyCap | None = None
     revisions: list[Revision]
 
 
@@ -67,7 +89,6 @@ class Difference(Struct, frozen=True):
     lines: list[str]
 
 
-@lru_cache(maxsize=64)
 def parse_policy(text: str) -> Policy:
     """A policy as the lab allows one: it says which model to ask, but not where or with what.
 
@@ -86,105 +107,61 @@ def parse_policy(text: str) -> Policy:
     return policy
 
 
-def _checked(text: str) -> str:
-    parse_policy(text)
-    parse_yaml(text, "policy")
-    return text
-
-
 class Policies:
     def __init__(self, database: Database, providers: Providers) -> None:
         self._database = database
         self._changing = threading.Lock()
-        self.compiled = lru_cache(maxsize=64)(lambda text: providers.connected(parse_policy(text)))
+        self._providers = providers
+        # Of stored revisions only, so that typing in the editor cannot push out one that is served.
+        self.compiled = lru_cache(maxsize=1024)(
+            lambda text: providers.connected(parse_policy(text))
+        )
+
+    def checked(self, text: str) -> Policy:
+        """A policy that is not saved yet. Raises Refused."""
+        policy = parse_policy(text)
+        parse_yaml(text, "policy")
+        return self._providers.connected(policy)
 
     def validate(self, text: str) -> Validation:
         try:
-            policy = self.compiled(_checked(text))
+            policy = self.checked(text)
         except Refused as refusal:
             return Validation(problem=str(refusal))
         return Validation(
-            id=policy.id,
-            hash=parse_policy(text).hash,
-            destination=destination(policy),
-            paid=_is_paid(policy),
+            id=policy.id, hash=policy.hash, destination=destination(policy), paid=is_paid(policy)
         )
 
-    def try_out(
-        self, text: str, given: Json, rules: Sequence[Rule] = (), *, confirm_paid: bool = False
-    ) -> Decision:
-        """Decide on one input by a policy that need not be saved. Nothing is stored."""
-        policy = self.compiled(_checked(text))
-        asks = Screening(policy, given, application_scanner(rules)).request
-        if asks and _is_paid(policy) and not confirm_paid:
-            raise ConsentRequired(
-                f"This would make 1 paid call and send the input to {destination(policy)}. "
-                "Nothing was sent. To agree, set `confirm_paid`."
-            )
-        return evaluate_policy(policy, given, application_rules=rules)
+    def add(self, text: str, seen: Mapping[str, int] | None = None) -> Revision:
+        """A draft, as the next revision of the policy that its `id` names.
 
-    def add(self, text: str) -> Revision:
-        """A draft, as the next revision of the policy that its `id` names."""
-        policy, columns = parse_policy(_checked(text)), revisions.c
+        `seen` has the newest revision that its author knows of each policy. One not in it is new.
+        """
+        policy, columns = self.checked(text), revisions.c
         latest = sa.select(sa.func.max(columns.revision)).where(columns.policy == policy.id)
         with self._changing, self._database.writing() as connection:
-            number = (connection.scalar(latest) or 0) + 1
-            values = {"policy": policy.id, "revision": number, "hash": policy.hash, "yaml": text}
+            newest = connection.scalar(latest) or 0
+            if seen is not None:
+                _check_unchanged(policy.id, newest, seen.get(policy.id, 0))
+            values = {"policy": policy.id, "hash": policy.hash, "yaml": text, "shadow": False}
             connection.execute(
-                revisions.insert().values(created_at=timestamp(), shadow=False, **values)
+                revisions.insert().values(created_at=timestamp(), revision=newest + 1, **values)
             )
-        return self.revision(policy.id, number)
-
-    def publish(self, policy_id: str, number: int) -> Revision:
-        self.revision(policy_id, number)
-        columns = revisions.c
-        draft = columns.policy == policy_id, columns.revision == number, ~_PUBLISHED
-        with self._database.writing() as connection:
-            connection.execute(revisions.update().where(*draft).values(published_at=timestamp()))
-        return self.revision(policy_id, number)
-
-    def set_shadows(
-        self, policy_id: str, numbers: Sequence[int], *, confirm_paid: bool = False
-    ) -> History:
-        """The revisions, drafts too, that the gateway also runs, and that never decide."""
-        if len(set(numbers)) > MAX_SHADOWS:
-            raise Refused(f"A policy has at most {MAX_SHADOWS} shadow revisions. Choose fewer.")
-        self.get(policy_id)
-        for revision in [self.revision(policy_id, number) for number in set(numbers)]:
-            if _is_paid(self.compiled(revision.yaml)) and not (confirm_paid or revision.shadow):
-                raise ConsentRequired(
-                    f"As a shadow, revision {revision.revision} would make up to one more paid "
-                    "call for each request to the gateway. To agree, set `confirm_paid`."
-                )
-        own = revisions.update().where(revisions.c.policy == policy_id)
-        with self._database.writing() as connection:
-            connection.execute(own.values(shadow=revisions.c.revision.in_(set(numbers))))
-        return self.get(policy_id)
+        return self.revision(policy.id, newest + 1)
 
     def all(self) -> list[History]:
-        return [_history(list(own)) for _, own in groupby(self._where(), lambda it: it.id)]
+        return self._histories(self._where())
 
     def get(self, policy_id: str) -> History:
         if not (found := is_id(policy_id) and self._where(revisions.c.policy == policy_id)):
             raise NotFound(f"There is no policy {excerpt(policy_id, 70)!r}.")
-        return _history(found)
+        return self._histories(found)[0]
 
     def revision(self, policy_id: str, number: int) -> Revision:
         wanted = revisions.c.policy == policy_id, revisions.c.revision == number
         if not (found := is_id(policy_id) and 0 < number <= MAX_NUMBER and self._where(*wanted)):
             raise NotFound(f"The policy {excerpt(policy_id, 70)!r} has no revision {number}.")
         return found[0]
-
-    def serving(self, policy_id: str) -> tuple[Revision, list[Revision]]:
-        """The highest revision that is published, and its shadows."""
-        columns = revisions.c
-        own = columns.policy == policy_id
-        newest = sa.select(sa.func.max(columns.revision)).where(own, _PUBLISHED)
-        wanted = columns.shadow | (columns.revision == newest.correlate(None).scalar_subquery())
-        found = self._where(own, wanted) if is_id(policy_id) else []
-        if not (serving := next((it for it in found if it.published_at), None)):
-            raise NotFound(f"No revision of {excerpt(policy_id, 70)!r} is published. Publish one.")
-        return serving, [it for it in found if it is not serving]
 
     def diff(self, policy_id: str, first: int, second: int) -> Difference:
         old, new = self.revision(policy_id, first), self.revision(policy_id, second)
@@ -206,20 +183,48 @@ class Policies:
                     created_at=it.created_at,
                     published_at=it.published_at,
                     shadow=it.shadow,
-                    hash=it.hash,
+                    hash=self._hash(it.yaml) or it.hash,
                     yaml=it.yaml,
                 )
                 for it in records
             ]
 
+    def _hash(self, text: str) -> str | None:
+        try:
+            return self.compiled(text).hash
+        except Refused:  # It is still listed, and says what is wrong when it is used.
+            return None
 
-_PUBLISHED = revisions.c.published_at.is_not(None)
+    def _histories(self, found: list[Revision]) -> list[History]:
+        with self._database.engine.connect() as connection:
+            served = {
+                it.policy: {
+                    "serving": it.revision,
+                    "previous": it.previous,
+                    "cap": _cap(it.cap),
+                    "shadow_cap": _cap(it.shadow_cap),
+                }
+                for it in connection.execute(sa.select(serving))
+            }
+        return [
+            History(id=name, revisions=list(own), **served.get(name, {}))
+            for name, own in groupby(found, lambda it: it.id)
+        ]
 
 
-def _is_paid(policy: Policy) -> bool:
-    provider = provider_of(policy)
-    return provider is not None and provider.paid
+def _cap(stored: str | None) -> DailyCap | None:
+    return msgspec.json.decode(stored, type=DailyCap) if stored else None
 
 
-def _history(own: list[Revision]) -> History:
-    return History(own[0].id, next((it.revision for it in own if it.published_at), None), own)
+def _check_unchanged(policy_id: str, newest: int, seen: int) -> None:
+    if newest and not seen:
+        raise Conflict(
+            f"The policy {policy_id!r} exists. Nothing was saved.",
+            "Give this one another `id`, or edit that one.",
+        )
+    if newest != seen:
+        raise Conflict(
+            f"Revision {newest} of {policy_id!r} was saved since you began. Nothing was saved.",
+            "Read it, and name it in `seen`.",
+            code="stale_text",
+        )

@@ -1,6 +1,7 @@
 """Where policies' detectors are asked. The server's settings say so, and never a policy."""
 
 import os
+import re
 from pathlib import Path
 from typing import Self
 
@@ -66,6 +67,26 @@ class Providers(Settings, frozen=True, kw_only=True):
 def provider_of(policy: Policy) -> Provider | None:
     """The policy's provider, if it is ever asked."""
     return policy.provider if policy.questions() else None
+
+
+def is_paid(policy: Policy) -> bool:
+    provider = provider_of(policy)
+    return provider is not None and provider.paid
+
+
+def advice(failure: str) -> str:
+    """What to do about a provider's failure, whose reply is withheld as it may quote the input."""
+    found = re.search(r"HTTP (\d+)|connection failed|timed out", failure)
+    status = int(found[1]) if found and found[1] else None
+    if status in (401, 403):
+        return "The provider refused the key. Set the right one, and start the lab again."
+    if status in (402, 429):
+        return "The provider's rate limit or quota is reached. Wait, or raise it."
+    if status in (400, 404, 422):
+        return "The provider does not take the request. Check the model's name and settings."
+    if found and (status is None or status >= 500):
+        return "The provider is down, slow or out of reach. Check its address, or try later."
+    return ""
 
 
 def destination(policy: Policy) -> str | None:

@@ -14,11 +14,14 @@ def _given(name: str) -> str | None:
     return os.environ.get(name, "").strip() or None
 
 
-def _token(name: str) -> str:
-    token = _given(name) or secrets.token_urlsafe(24)
-    if not (token.isascii() and token.isprintable()):
+def _given_token(name: str) -> str | None:
+    if (token := _given(name)) and not (token.isascii() and token.isprintable()):
         raise Refused(f"{name} holds a character that a header cannot. Use printable ASCII.")
     return token
+
+
+def _token(name: str) -> str:
+    return _given_token(name) or secrets.token_urlsafe(24)
 
 
 def _master_key() -> bytes | None:
@@ -40,6 +43,9 @@ class LabSettings:
     concurrency: int
     token: str = field(default_factory=partial(_token, "TRUEGATE_TOKEN"))
     gateway_token: str = field(default_factory=partial(_token, "TRUEGATE_GATEWAY_TOKEN"))
+    reviewer_token: str | None = field(
+        default_factory=partial(_given_token, "TRUEGATE_REVIEWER_TOKEN")
+    )
     master_key: bytes | None = field(default_factory=_master_key)
     webhook: str | None = field(default_factory=partial(_given, "TRUEGATE_WEBHOOK_URL"))
     webhook_secret: str | None = field(default_factory=partial(_given, "TRUEGATE_WEBHOOK_SECRET"))
@@ -47,6 +53,8 @@ class LabSettings:
     def __post_init__(self) -> None:
         if self.token == self.gateway_token:
             raise Refused("TRUEGATE_GATEWAY_TOKEN is the same as TRUEGATE_TOKEN. Choose another.")
+        if self.reviewer_token in (self.token, self.gateway_token):
+            raise Refused("TRUEGATE_REVIEWER_TOKEN is the same as another token. Choose another.")
         try:
             if self.webhook:
                 host_of(self.webhook)

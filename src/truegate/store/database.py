@@ -26,7 +26,7 @@ DEFAULT_FOLDER = ".truegate"
 # All that a store keeps in its folder.
 FILES = (
     *("truegate.db", "truegate.db-wal", "truegate.db-shm", "locks", "quarantine"),
-    *("queue.db", "queue.db-journal", "queue.db-wal", "queue.db-shm", "lab.key"),
+    *("queue.db", "queue.db-journal", "queue.db-wal", "queue.db-shm", "lab.key", "gateway"),
 )
 # PostgreSQL ends a transaction that is silent for so long, so a frozen process holds up no other.
 IDLE_SECONDS = 5

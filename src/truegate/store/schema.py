@@ -13,7 +13,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-REVISION = "0005"
+REVISION = "0006"
 
 metadata = MetaData()
 
@@ -132,6 +132,27 @@ applications = Table(
     Column("id", Text, primary_key=True),
     Column("updated_at", Text, nullable=False),
     Column("rules", Text, nullable=False),
+    # The rules as they were typed, with their comments.
+    Column("yaml", Text),
+)
+
+# The revision that the gateway decides by, and the one before it. Each cap is a DailyCap as JSON.
+serving = Table(
+    "serving",
+    metadata,
+    Column("policy", Text, primary_key=True),
+    Column("revision", Integer),
+    Column("previous", Integer),
+    Column("cap", Text),
+    Column("shadow_cap", Text),
+)
+
+# A browser that is signed in. `id` is a keyed hash of its cookie.
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("expires_at", Text, nullable=False),
 )
 
 # Here and in `decisions`, `state` is JSON that quotes no case and no input.

@@ -240,20 +240,28 @@ class LedgerMeter:
         self, outcome: Outcome, charge: Charge | None, held: int, fault: CallError | None
     ) -> Cost | None:
         """Post what the call used, and return its cost. An unknown one stays at its worst case."""
-        found, cost, source = {}, None, None
-        if usage := outcome.usage:
-            found = {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens}
-        if outcome.cost_usd is not None:
-            cost, source = Cost(picodollars(outcome.cost_usd)), "reported"
-        elif usage and charge and charge.price and (usage.input_tokens or usage.output_tokens):
-            cost, source = charge.price(usage, outcome.model), "estimated"
-        elif fault and fault.rejection and charge:
-            cost = Cost(0)
-        if cost and cost.whole:
-            found |= {source: cost.amount} if source else {}
-            found |= {COST: cost.amount - held, "priced_calls": 1} if charge else {}
-        elif cost and cost.amount > held:
-            found[COST] = cost.amount - held
+        cost, found = settlement(outcome, charge, held, fault)
         if found or held:
             self.writer.settle(held, found)
         return cost
+
+
+def settlement(
+    outcome: Outcome, charge: Charge | None, held: int, fault: CallError | None
+) -> tuple[Cost | None, Amounts]:
+    """What a call cost, and what to add to the accounts in which so much was `held` for it."""
+    found, cost, source = {}, None, None
+    if usage := outcome.usage:
+        found = {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens}
+    if outcome.cost_usd is not None:
+        cost, source = Cost(picodollars(outcome.cost_usd)), "reported"
+    elif usage and charge and charge.price and (usage.input_tokens or usage.output_tokens):
+        cost, source = charge.price(usage, outcome.model), "estimated"
+    elif fault and fault.rejection and charge:
+        cost = Cost(0)
+    if cost and cost.whole:
+        found |= {source: cost.amount} if source else {}
+        found |= {COST: cost.amount - held, "priced_calls": 1} if charge else {}
+    elif cost and cost.amount > held:
+        found[COST] = cost.amount - held
+    return cost, found

@@ -9,15 +9,19 @@ from msgspec import Struct, field
 from truegate.core.errors import Refused
 from truegate.core.records import Case
 from truegate.lab.datasets import Preview, Version
-from truegate.lab.uploads import MAX_UPLOAD_BYTES, Upload
+from truegate.lab.uploads import MAX_UPLOAD_BYTES, Upload, format_of
 from truegate.lab.values import Page
 from truegate.lab.web.routing import MAX_BODY_BYTES, TheLab, create, delete, get, post
+from truegate.policy.scoring import Action
 
 MAX_IMPORT_BYTES = MAX_UPLOAD_BYTES * 4 // 3 + MAX_BODY_BYTES
 
 
 class CaseFile(Struct, frozen=True):
-    """The ending of `name` picks the format. Give its `text`, or its bytes as `base64`."""
+    """The ending of `name` picks the format. Give its `text`, or its bytes as `base64`.
+
+    The format of a `text` whose name has no ending is told from its first line.
+    """
 
     name: str
     text: str | None = None
@@ -25,11 +29,15 @@ class CaseFile(Struct, frozen=True):
 
 
 class Cases(Struct, frozen=True, kw_only=True):
-    """Give `jsonl` or `file`. The rest is as in a suite's `dataset` block."""
+    """Give `jsonl` or `file`. `labels` maps the file's own words to actions.
+
+    The rest is as in a suite's `dataset` block.
+    """
 
     jsonl: str | None = None
     file: CaseFile | None = None
     fields: dict[str, str] = field(default_factory=dict)
+    labels: dict[str, Action] = field(default_factory=dict)
     encoding: str | None = None
     sheet: str | None = None
 
@@ -38,12 +46,16 @@ class Cases(Struct, frozen=True, kw_only=True):
         given = [it for it in (self.jsonl, file.text, file.base64) if it is not None]
         if len(given) != 1:
             raise Refused("Give the cases once: as `jsonl`, or as a file, chosen or pasted.")
-        is_text = isinstance(content := given[0], str)
+        content, name, encoding = given[0], file.name, self.encoding
+        if isinstance(content, str):
+            name = name if "." in name else f"{name}.{format_of(content)}"
+            content, encoding = content.encode(), None
         return Upload(
-            content=content.encode() if isinstance(content, str) else content,
-            filename=file.name,
+            content=content,
+            filename=name,
             fields=self.fields,
-            encoding=None if is_text else self.encoding,
+            labels=self.labels,
+            encoding=encoding,
             sheet=self.sheet,
         )
 

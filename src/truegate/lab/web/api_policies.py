@@ -1,62 +1,75 @@
 """The routes of policies and applications, and the gateway's."""
 
+import asyncio
 from typing import Annotated
 
-import litestar
 from litestar import Router
 from litestar.params import FromPath, FromQuery
 from msgspec import Meta, Struct
 
 from truegate.core.jsontext import Json
 from truegate.lab.applications import Application
-from truegate.lab.gateway import Event, Question
+from truegate.lab.gateway.decision_log import Event
+from truegate.lab.gateway.gateway import Question
+from truegate.lab.gateway.serving import ServeOrder, Shadows
 from truegate.lab.lab import Lab
 from truegate.lab.policies import Difference, History, Revision, Validation
 from truegate.lab.values import Page
-from truegate.lab.web.routing import REFUSALS, TheLab, create, delete, get, post, put
+from truegate.lab.web.routing import TheLab, create, delete, get, post, post_async, put
 from truegate.policy.deciding import Decision
 from truegate.policy.rules import Rule
+
+_NO_CONSENT = ServeOrder()
 
 
 class Draft(Struct, frozen=True):
     yaml: str
 
 
+class NewRevision(Draft, frozen=True):
+    """`seen` maps the policy's id to the newest revision that you know. `{}` makes a new policy."""
+
+    seen: dict[str, int] | None = None
+
+
 class Tryout(Draft, frozen=True, kw_only=True):
+    """`agreed` is the `destination` that you were shown."""
+
     input: Json
     application: str | None = None
     confirm_paid: bool = False
+    agreed: str | None = None
 
-    def decision(self, lab: Lab) -> Decision:
+    async def decision(self, lab: Lab) -> Decision:
         rules = lab.applications.get(self.application).rules
-        return lab.policies.try_out(self.yaml, self.input, rules, confirm_paid=self.confirm_paid)
-
-
-class Shadows(Struct, frozen=True):
-    revisions: list[int] = []
-    confirm_paid: bool = False
+        policy = await asyncio.to_thread(lab.policies.checked, self.yaml)
+        decider = lab.gateway.decider
+        return await decider.try_out(policy, self.input, rules, self.confirm_paid, self.agreed)
 
 
 class Rules(Struct, frozen=True):
-    """A list of rules, or the YAML of one."""
+    """A list of rules, or the YAML of one. `version` is the one that you read, or `new`."""
 
     rules: Annotated[list[Rule], Meta(max_length=1000)] | str
+    version: str | None = None
 
 
 class ApplicationRules(Struct, frozen=True):
     id: str
     rules: list[dict[str, Json]]
     updated_at: str | None
+    yaml: str | None
+    version: str
 
     @classmethod
     def of(cls, found: Application) -> "ApplicationRules":
-        return cls(found.id, found.written(), found.updated_at)
+        return cls(found.id, found.written(), found.updated_at, found.yaml, found.version)
 
 
 @create()
-def add_revision(lab: TheLab, data: Draft) -> Revision:
+def add_revision(lab: TheLab, data: NewRevision) -> Revision:
     """Save a draft, as the next revision of the policy that its `id` names."""
-    return lab.policies.add(data.yaml)
+    return lab.policies.add(data.yaml, data.seen)
 
 
 @get()
@@ -76,7 +89,22 @@ def get_revision(lab: TheLab, id: FromPath[str], n: FromPath[int]) -> Revision:
 
 @post("/{id:str}/revisions/{n:int}/publish")
 def publish_revision(lab: TheLab, id: FromPath[str], n: FromPath[int]) -> Revision:
-    return lab.policies.publish(id, n)
+    """Let it be evaluated and served. Only a policy's first, if it is free, is served by this."""
+    return lab.gateway.serving.publish(id, n)
+
+
+@post("/{id:str}/revisions/{n:int}/serve")
+def serve_revision(
+    lab: TheLab, id: FromPath[str], n: FromPath[int], data: ServeOrder = _NO_CONSENT
+) -> History:
+    """Have the gateway decide by it. A paid one takes consent and a daily cap."""
+    return lab.gateway.serving.serve(id, n, data)
+
+
+@delete("/{id:str}/serving", status_code=200)
+def stop_serving(lab: TheLab, id: FromPath[str], replaces: FromQuery[int | None] = None) -> History:
+    """Have the gateway refuse requests for the policy."""
+    return lab.gateway.serving.stop(id, replaces)
 
 
 @get("/{id:str}/diff")
@@ -89,7 +117,7 @@ def diff_revisions(
 @put("/{id:str}/shadows")
 def set_shadows(lab: TheLab, id: FromPath[str], data: Shadows) -> History:
     """Name the revisions that the gateway also runs, and that never decide."""
-    return lab.policies.set_shadows(id, data.revisions, confirm_paid=data.confirm_paid)
+    return lab.gateway.serving.set_shadows(id, data)
 
 
 @post("/validate")
@@ -97,10 +125,10 @@ def validate_policy(lab: TheLab, data: Draft) -> Validation:
     return lab.policies.validate(data.yaml)
 
 
-@post("/try")
-def try_policy(lab: TheLab, data: Tryout) -> Decision:
-    """Decide on one input by a policy that need not be saved. Nothing is stored."""
-    return data.decision(lab)
+@post_async("/try")
+async def try_policy(lab: TheLab, data: Tryout) -> Decision:
+    """Decide on one input by a policy that need not be saved. Only its spend is stored."""
+    return await data.decision(lab)
 
 
 @get()
@@ -116,25 +144,36 @@ def get_application(lab: TheLab, id: FromPath[str]) -> ApplicationRules:
 @put("/{id:str}")
 def put_application(lab: TheLab, id: FromPath[str], data: Rules) -> ApplicationRules:
     """Create an application, or replace its rules."""
-    return ApplicationRules.of(lab.applications.put(id, data.rules))
+    return ApplicationRules.of(lab.applications.put(id, data.rules, data.version))
 
 
 @delete("/{id:str}")
-def delete_application(lab: TheLab, id: FromPath[str]) -> None:
-    lab.applications.delete(id)
+def delete_application(
+    lab: TheLab, id: FromPath[str], version: FromQuery[str | None] = None
+) -> None:
+    lab.applications.delete(id, version)
 
 
-@litestar.post("/v1/classify", status_code=200, responses=REFUSALS)
+@post_async("/v1/classify")
 async def classify(lab: TheLab, data: Question) -> Event:
-    """Decide by the policy's newest published revision. The gateway's token works here."""
+    """Decide by the revision that is served. The gateway's token works here."""
     return await lab.gateway.classify(data)
 
 
 @get("/api/decisions")
 def list_decisions(
-    lab: TheLab, offset: FromQuery[int] = 0, limit: FromQuery[int] = 50
+    lab: TheLab,
+    offset: FromQuery[int] = 0,
+    limit: FromQuery[int] = 50,
+    undelivered: FromQuery[bool] = False,
 ) -> Page[Event]:
-    return lab.gateway.page(offset, limit)
+    """Newest first. With `undelivered`, only those of which the webhook could not be told."""
+    return lab.gateway.log.page(offset, limit, undelivered=undelivered)
+
+
+@get("/api/decisions/{id:str}")
+def get_decision(lab: TheLab, id: FromPath[str]) -> Event:
+    return lab.gateway.log.get(id)
 
 
 routers = [
@@ -147,6 +186,8 @@ routers = [
             get_policy,
             get_revision,
             publish_revision,
+            serve_revision,
+            stop_serving,
             diff_revisions,
             set_shadows,
         ],
@@ -158,5 +199,5 @@ routers = [
         tags=["Applications"],
         route_handlers=[list_applications, get_application, put_application, delete_application],
     ),
-    Router("/", tags=["Gateway"], route_handlers=[classify, list_decisions]),
+    Router("/", tags=["Gateway"], route_handlers=[classify, list_decisions, get_decision]),
 ]

@@ -4,24 +4,23 @@ import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any
-from urllib.parse import parse_qs
 
 import litestar
 import uvicorn
-from litestar import Litestar, MediaType, Response
-from litestar.datastructures import Cookie, State
+from litestar import Litestar, Response
+from litestar.datastructures import State
 from litestar.di import Provide
 from litestar.exceptions import HTTPException, NotFoundException
 from litestar.openapi import OpenAPIConfig
 from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
 from litestar.params import FromPath
-from litestar.response import Redirect
 from litestar.types import ASGIApp
 
 from truegate import __version__
 from truegate.core.errors import Refused, TruegateError
 from truegate.lab.errors import BadFile, log_failure, status_of
+from truegate.lab.gateway.gateway import Health
 from truegate.lab.lab import Lab
 from truegate.lab.web import (
     api_datasets,
@@ -29,22 +28,35 @@ from truegate.lab.web import (
     api_policies,
     api_runs,
     drawing,
+    pages_policies,
     pages_runs,
     pages_work,
+    signing_in,
 )
-from truegate.lab.web.access import Access, AnyRequest, Sessions, same, wants_json
+from truegate.lab.web.access import Access, AnyRequest, Cookies, visitor_of, wants_json
+from truegate.lab.web.once import Once
 from truegate.lab.web.routing import MAX_BODY_BYTES, Problem, StrictRequest, TheLab
 from truegate.render.page import inline
 from truegate.store.database import FAILURES, describe_failure
 
-_ASSETS = {"lab.css": "text/css", "lab.js": "text/javascript", "review.js": "text/javascript"}
+_SCRIPTS = ("lab.js", "forms.js", "importing.js", "review.js")
+_ASSETS = {"lab.css": "text/css"} | dict.fromkeys(_SCRIPTS, "text/javascript")
 _CLOSING_SECONDS = 5
+# What a page says in place of a remedy that names a field of the API.
+_PAGE_REMEDIES = {
+    "consent": "To agree, tick the box.",
+    "terms": "Reload the page, and read the terms as they are now.",
+    "no_cap": "Fill in the most calls, or the most dollars, for one day.",
+    "stale": "Nothing was changed. Reload the page to see how things stand.",
+    "stale_text": "Reload the page: your text is kept, and shown with what was saved.",
+}
 
 
-@litestar.get("/health", tags=["Health"])
-async def health() -> dict[str, str]:
-    """Needs no token."""
-    return {"status": "ok"}
+@litestar.route("/health", http_method=["GET", "HEAD"], tags=["Health"])
+async def health(lab: TheLab) -> Response[Health]:
+    """Needs no token. It is 503 while the status is `failing`."""
+    found = lab.gateway.health()
+    return Response(found, status_code=503 if found.status == "failing" else 200)
 
 
 @drawing.get("/static/{name:str}")
@@ -52,19 +64,6 @@ def static(name: FromPath[str]) -> Response[str]:
     if name not in _ASSETS:
         raise NotFoundException
     return Response(drawing.asset(name), media_type=_ASSETS[name])
-
-
-@litestar.post("/login", include_in_schema=False, request_max_body_size=4096)
-async def login(lab: TheLab, request: AnyRequest) -> Response[Any]:
-    form = parse_qs((await request.body()).decode(errors="replace"))
-    if not same(form.get("token", [""])[0].strip(), lab.settings.token):
-        return Response(drawing.login_page(wrong=True), media_type=MediaType.HTML, status_code=401)
-    return Redirect("/", status_code=303, cookies=[request.app.state.sessions.cookie(request)])
-
-
-@drawing.post("/logout", status_code=204)
-def logout(request: AnyRequest) -> Response[None]:
-    return Response(None, cookies=[Cookie(request.app.state.sessions.name, max_age=0, value="")])
 
 
 def _problem(error: Exception) -> Problem:
@@ -85,6 +84,8 @@ def _problem(error: Exception) -> Problem:
 
 def _refuse(request: AnyRequest, error: Exception) -> Response[Any]:
     problem = _problem(error)
+    if isinstance(error, Refused) and visitor_of(request.scope).csrf_token:
+        problem = Problem(problem.status_code, str(error.worded(_PAGE_REMEDIES)))
     if request.method == "GET" and not wants_json(request.scope["path"]):
         return drawing.draw("problem", request, problem.status_code, problem=problem)
     return Response(problem, status_code=problem.status_code, headers=getattr(error, "headers", {}))
@@ -97,10 +98,12 @@ def application(lab: Lab, started: Callable[[], None]) -> ASGIApp:
             started()
             yield
 
+    cookies = Cookies(lab.sessions, lab.settings)
     app = Litestar(
         [
             *(api_datasets.router, *api_policies.routers, api_evaluations.router, api_runs.router),
-            *(*pages_runs.handlers, *pages_work.handlers, health, static, login, logout),
+            *(*pages_runs.handlers, *pages_policies.handlers, *pages_work.handlers),
+            *(*signing_in.handlers, health, static),
         ],
         dependencies={"lab": Provide(lambda: lab, sync_to_thread=False)},
         exception_handlers={Exception: _refuse},
@@ -118,9 +121,10 @@ def application(lab: Lab, started: Callable[[], None]) -> ASGIApp:
         ),
         request_class=StrictRequest,
         request_max_body_size=MAX_BODY_BYTES,
-        state=State({"sessions": Sessions(lab.settings.token)}),
+        state=State({"cookies": cookies}),
     )
-    return Access(app, lab.settings, drawing.login_page, inline(drawing.asset("lab.css"))[1])
+    once, style = Once(app, api_datasets.MAX_IMPORT_BYTES), inline(drawing.asset("lab.css"))[1]
+    return Access(once, lab.settings, cookies, drawing.login_page, style)
 
 
 def listen(host: str, port: int) -> socket.socket:

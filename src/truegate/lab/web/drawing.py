@@ -10,8 +10,9 @@ from litestar import MediaType, Response
 from truegate.core.clock import seconds_until
 from truegate.core.jsontext import as_text
 from truegate.core.yamltext import as_yaml
+from truegate.lab.providers import advice
 from truegate.lab.web import routing
-from truegate.lab.web.access import AnyRequest
+from truegate.lab.web.access import AnyRequest, visitor_of
 from truegate.render import page
 from truegate.render.outline import badge, marks
 from truegate.render.transcript import transcript_of
@@ -23,6 +24,7 @@ Html = Response[str]
 
 get = partial(routing.get, include_in_schema=False)
 post = partial(routing.post, include_in_schema=False)
+post_async = partial(routing.post_async, include_in_schema=False)
 
 
 @cache
@@ -51,6 +53,7 @@ def _environment() -> jinja2.Environment:
     )
     made.globals = shared.globals | {
         "link": _link,
+        "advice": advice,
         "badge_of": badge,
         "marks_of": marks,
         "transcript_of": partial(transcript_of, size=_ROW_CHARACTERS),
@@ -61,9 +64,8 @@ def _environment() -> jinja2.Environment:
 
 
 def draw(template: str, request: AnyRequest, status_code: int = 200, /, **values: object) -> Html:
-    csrf_token = request.app.state.sessions.csrf_token(request)
     found = _environment().get_template(f"{template}.html")
-    html = found.render(path=request.scope["path"], csrf_token=csrf_token or "", **values)
+    html = found.render(path=request.scope["path"], visitor=visitor_of(request.scope), **values)
     return Response(html, media_type=MediaType.HTML, status_code=status_code)
 
 
@@ -74,7 +76,8 @@ def draw_part(macro: str, *values: object) -> Html:
     return Response(str(getattr(module, name)(*values)), media_type=MediaType.HTML)
 
 
-def login_page(wrong: bool = False) -> str:
+def login_page(onward: str, problem: str) -> str:
     """It holds its style, since nothing else is served without the token."""
     style, _ = page.inline(asset("lab.css"))
-    return _environment().get_template("login.html").render(style=style, wrong=wrong)
+    template = _environment().get_template("login.html")
+    return template.render(style=style, onward=onward, problem=problem)

@@ -1,16 +1,13 @@
-"""The pages where work is set up: datasets, policies, applications, evaluations, the gateway."""
+"""The pages where work is set up: datasets and evaluations."""
 
 from litestar.params import FromPath, FromQuery
 
-from truegate.lab.applications import Application
 from truegate.lab.evaluations import Order
-from truegate.lab.gateway import KEPT_DAYS
 from truegate.lab.uploads import MAX_CASES, MAX_UPLOAD_BYTES
 from truegate.lab.values import MAX_PAGE
 from truegate.lab.web.access import AnyRequest
 from truegate.lab.web.api_datasets import MAX_IMPORT_BYTES, Cases
-from truegate.lab.web.api_policies import Draft, Tryout
-from truegate.lab.web.drawing import PAGE_SIZE, Html, asset, draw, draw_part, get, post
+from truegate.lab.web.drawing import PAGE_SIZE, Html, draw, draw_part, get, post
 from truegate.lab.web.routing import TheLab
 
 
@@ -28,7 +25,9 @@ def new_dataset(request: AnyRequest, name: FromQuery[str] = "") -> Html:
 
 @post("/parts/preview", request_max_body_size=MAX_IMPORT_BYTES)
 def previewed(lab: TheLab, data: Cases) -> Html:
-    return draw_part("work:preview", lab.datasets.preview(data.upload()))
+    is_empty = data.file and data.file.text is None and data.file.base64 is None
+    found = None if is_empty else lab.datasets.preview(data.upload())
+    return draw_part("work:preview", found, data.fields)
 
 
 @get("/datasets/{id:str}")
@@ -43,64 +42,6 @@ def dataset(
         offset=offset,
         runs=lab.runs.of_dataset(id),
     )
-
-
-@get("/policies")
-def policies(lab: TheLab, request: AnyRequest) -> Html:
-    return draw(
-        "policies", request, policies=lab.policies.all(), applications=lab.applications.all()
-    )
-
-
-@get("/new/policy")
-def new_policy(
-    lab: TheLab, request: AnyRequest, id: FromQuery[str] = "", revision: FromQuery[int] = 0
-) -> Html:
-    base = lab.policies.revision(id, revision) if id else None
-    yaml = base.yaml if base else asset("starter.yaml")
-    return draw("policy_new", request, base=base, yaml=yaml, applications=lab.applications.all())
-
-
-@post("/parts/validation")
-def validated(lab: TheLab, data: Draft) -> Html:
-    return draw_part("work:validation", lab.policies.validate(data.yaml))
-
-
-@post("/parts/decision")
-def decided(lab: TheLab, data: Tryout) -> Html:
-    return draw_part("work:decision", data.decision(lab))
-
-
-@get("/policies/{id:str}")
-def policy(
-    lab: TheLab,
-    request: AnyRequest,
-    id: FromPath[str],
-    revision: FromQuery[int] = 0,
-    against: FromQuery[int] = 0,
-) -> Html:
-    history = lab.policies.get(id)
-    shown = lab.policies.revision(id, revision) if revision else history.revisions[0]
-    against = against or shown.revision - 1
-    return draw(
-        "policy",
-        request,
-        history=history,
-        shown=shown,
-        difference=lab.policies.diff(id, against, shown.revision) if against else None,
-        paid=any(lab.policies.validate(it.yaml).paid for it in history.revisions[:PAGE_SIZE]),
-    )
-
-
-@get("/new/application")
-def new_application(request: AnyRequest) -> Html:
-    return draw("application", request, application=Application(""), rules=[])
-
-
-@get("/applications/{id:str}")
-def application(lab: TheLab, request: AnyRequest, id: FromPath[str]) -> Html:
-    found = lab.applications.get(id)
-    return draw("application", request, application=found, rules=found.written())
 
 
 @get("/evaluations")
@@ -154,23 +95,8 @@ def estimated_resume(lab: TheLab, id: FromPath[str], retry_errors: FromQuery[boo
     return draw_part("evaluation:consent", estimate, "Resume")
 
 
-@get("/gateway")
-def gateway(lab: TheLab, request: AnyRequest, offset: FromQuery[int] = 0) -> Html:
-    return draw(
-        "gateway",
-        request,
-        found=lab.gateway.page(offset, PAGE_SIZE),
-        offset=offset,
-        serving=[it for it in lab.policies.all() if it.serving],
-        has_webhook=bool(lab.settings.webhook),
-        address=f"{request.scope['scheme']}://{request.headers['host']}",
-        kept_days=KEPT_DAYS,
-    )
-
-
 handlers = [
     *(datasets, new_dataset, previewed, dataset),
-    *(policies, new_policy, validated, decided, policy, new_application, application),
     *(evaluations, listed_evaluations, new_evaluation, estimated, evaluation),
-    *(progressed, estimated_resume, gateway),
+    *(progressed, estimated_resume),
 ]

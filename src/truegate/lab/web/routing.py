@@ -44,6 +44,7 @@ REFUSALS = {
         400: "The request is not valid.",
         401: "The token is missing or wrong.",
         402: "It would make paid calls, and consent is missing.",
+        403: "The token is a reviewer's.",
         404: "It does not exist, was deleted, or has expired.",
         409: "It is in the wrong state for this.",
         413: "The body is over the limit.",
@@ -55,6 +56,7 @@ REFUSALS = {
 get = partial(litestar.get, sync_to_thread=True, responses=REFUSALS)
 put = partial(litestar.put, sync_to_thread=True, responses=REFUSALS)
 post = partial(litestar.post, sync_to_thread=True, responses=REFUSALS, status_code=200)
+post_async = partial(litestar.post, responses=REFUSALS, status_code=200)
 create = partial(post, status_code=201)
 delete = partial(litestar.delete, sync_to_thread=True, responses=REFUSALS)
 
