@@ -19,6 +19,7 @@ BENCHMARKS = {
     "policy": "policy:run",
     "workers": "workers:run",
     "lab": "lab:run",
+    "gateway": "gateway:run",
     "gate": "gate:run",
 }
 

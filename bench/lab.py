@@ -6,6 +6,7 @@ import re
 import statistics
 import subprocess
 import time
+from contextlib import contextmanager
 
 from bench import mock
 from bench.work import TRUEGATE
@@ -45,25 +46,32 @@ def timed(url):
     return time.perf_counter() - started
 
 
-def run(folder, rounds):
-    argv = [*TRUEGATE, "lab", "--port", "0", "--store", folder]
-    environment = os.environ | {"TRUEGATE_TOKEN": TOKEN}
+@contextmanager
+def serving(store, **variables):
+    """The address of a lab that serves the policy `p`."""
+    argv = [*TRUEGATE, "lab", "--port", "0", "--store", store]
+    environment = os.environ | {"TRUEGATE_TOKEN": TOKEN, "TRUEGATE_KEY": TOKEN} | variables
     with subprocess.Popen(argv, env=environment, stdout=subprocess.PIPE, text=True) as lab:
         try:
             url = re.search(r"http://\S+", lab.stdout.readline())[0]
             ask(f"{url}/api/policies", {"yaml": POLICY})
             ask(f"{url}/api/policies/p/revisions/1/publish", {})
-            small, large = evaluated(url, 100), evaluated(url, 100_000)
-            pages = {
-                "100,000 rows": f"/runs/{large}",
-                "its last page of passes": f"/runs/{large}?status=pass&offset=99975",
-                "100 rows": f"/runs/{small}",
-            }
-            times = [[timed(url + path) for path in pages.values()] for _ in range(rounds)]
-            check = timed(f"{url}/parts/runs/{large}/check")
-            search = timed(f"{url}/runs/{large}?status=pass&search=absent")
+            yield url
         finally:
             lab.terminate()
+
+
+def run(folder, rounds):
+    with serving(folder) as url:
+        small, large = evaluated(url, 100), evaluated(url, 100_000)
+        pages = {
+            "100,000 rows": f"/runs/{large}",
+            "its last page of passes": f"/runs/{large}?status=pass&offset=99975",
+            "100 rows": f"/runs/{small}",
+        }
+        times = [[timed(url + path) for path in pages.values()] for _ in range(rounds)]
+        check = timed(f"{url}/parts/runs/{large}/check")
+        search = timed(f"{url}/runs/{large}?status=pass&search=absent")
     medians = list(map(statistics.median, zip(*times, strict=True)))
     for name, seconds in zip(pages, medians, strict=True):
         print(f"A run's page, {name}: {seconds:.3f} s, {seconds / medians[-1]:.1f} times 100 rows")

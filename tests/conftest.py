@@ -88,7 +88,7 @@ def needs():
     return check
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def browser(needs):
     needs(chromium := shutil.which("chromium"), "chromium is not on PATH")
     from playwright.sync_api import sync_playwright

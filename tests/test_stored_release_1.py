@@ -103,3 +103,37 @@ def test_a_lab_opens_with_its_dataset_and_run_and_serves_its_policy(project, uns
     assert lab.post("/v1/classify", {"policy": "local", "input": "refund"})["action"] == "review"
     again = lab.ended(lab.evaluate(dataset["id"], {"id": "local", "revision": 1}))
     assert lab.report(again["runs"][0])["summary"]["rows"] == 3
+
+
+def test_a_lab_keeps_its_key_labels_and_what_it_served(project, unstarted, provider):
+    project.write(".truegate/truegate.db", (STORED / "lab-with-key.db").read_bytes())
+    project.write(".truegate/lab.key", (STORED / "lab-key.txt").read_bytes()).chmod(0o600)
+    lab = unstarted.start()
+    [dataset], [evaluation] = lab.get("/api/datasets"), lab.get("/api/evaluations")["items"]
+    assert lab.get(f"/api/datasets/{dataset['id']}/cases")["items"][2]["input"] == "a refund"
+    labels = lab.get(f"/api/runs/{evaluation['runs'][0]}/labels").splitlines()
+    assert [(it["id"], it["label"]) for it in map(json.loads, labels)] == [
+        ("c0", "pass"),
+        ("c2", "fail"),
+    ]
+    assert [it["revision"] for it in lab.get("/api/decisions")["items"]] == [1, 2]
+    assert (
+        "lies beside the data" in lab.log.read_text() and not (project.folder / "config").exists()
+    )
+
+    decided = lab.classify("local", "hello")
+    assert (decided["revision"], decided["action"]) == (2, "review")
+    assert lab.classify("local", "a refund", application="shop")["action"] == "block"
+    assert [it["shadow"] for it in lab.get("/api/policies/local")["revisions"]] == [
+        True,
+        False,
+        False,
+    ]
+    assert (lab.classify("paid", {"a": 1})["action"], provider.calls) == ("block", 1)
+    assert lab.get("/api/spend")["by_kind"]["gateway"]["answer_calls"] == 1
+    assert "paid revision 1 with no daily cap" in lab.get("/gateway")
+    # Its run of one case has no label that says so.
+    assert [it["part"] for it in lab.get("/api/runs", suite="faq")["items"]] == [
+        "1 of 4 cases",
+        None,
+    ]

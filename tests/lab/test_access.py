@@ -21,11 +21,13 @@ def routes(lab):
 
 FOR_REVIEWERS = """
     GET /health, HEAD /health, GET /static/lab.js, GET /login, POST /logout, GET /parts/session,
-    GET /, GET /compare, GET /runs/1, GET /runs/1/review,
+    GET /, GET /compare, GET /runs/1, GET /runs/1/review, GET /runs/1/rows/1,
+    GET /parts/runs/1/progress, GET /parts/runs/1/labels,
     GET /parts/runs/1/check, GET /parts/runs/1/sweep, GET /parts/runs/1/calibration,
     GET /api/runs, GET /api/runs/1, GET /api/runs/1/report, GET /api/runs/1/rows,
     GET /api/runs/1/sweep, GET /api/runs/1/sample, GET /api/runs/1/calibration,
-    GET /api/runs/1/labels, PUT /api/runs/1/labels/1,
+    GET /api/runs/1/labels, PUT /api/runs/1/labels/1, PUT /api/runs/1/labels,
+    POST /api/runs/1/labels, GET /api/runs/1/rows/1,
     GET /api/comparison, GET /api/comparison/rows
 """
 

@@ -2,42 +2,18 @@
 
 import json
 
-import pytest
 from playwright.sync_api import expect
 
 import truegate
+from tests.lab.browsing import go, press
 from tests.lab.serving import PAID, TOKEN, cases, jsonl
-from tests.project import wait_for
-
-expect.set_options(timeout=30_000)
 
 
-@pytest.fixture
-def tab(lab, browser):
-    """Signed in. It must raise no error, break no security policy and ask no other server."""
-    tab, problems = browser.new_page(), []
-    tab.on("pageerror", problems.append)
-    tab.on("console", lambda it: "Failed to load resource" in it.text or problems.append(it.text))
-    tab.on("request", lambda it: it.url.startswith(lab.url) or problems.append(it.url))
-    tab.on("dialog", lambda it: it.accept())
-    tab.goto(lab.url)
+def test_import_publish_evaluate_cancel_resume_compare_and_export(lab, open_tab, provider, project):
+    tab = open_tab(lab, token=None)
     for token in ("wrong", TOKEN):
         tab.get_by_label("Token").fill(token)
         tab.get_by_role("button", name="Sign in").click()
-    expect(tab.get_by_role("heading", name="Runs", exact=True)).to_be_visible()
-    yield tab
-    assert problems == []
-
-
-def press(tab, name):
-    tab.locator("main").locator("button, a, summary").filter(has_text=name).first.click()
-
-
-def go(tab, section):
-    tab.get_by_role("navigation").get_by_role("link", name=section).click()
-
-
-def test_import_publish_evaluate_cancel_resume_compare_and_export(lab, tab, provider, project):
     main = tab.locator("main")
     press(tab, "Import a dataset")
     expect(main).to_contain_text("Do not import production secrets")
@@ -92,11 +68,19 @@ def test_import_publish_evaluate_cancel_resume_compare_and_export(lab, tab, prov
     provider.release()
     expect(main).to_contain_text("may be charged twice")
     expect(main).to_contain_text("9 of 40 rows saved")
+    [evaluation] = lab.get("/api/evaluations")["items"]
+    for first, second in (evaluation["runs"], evaluation["runs"][::-1]):
+        tab.goto(f"{lab.url}/compare?first={first}&second={second}")
+        expect(main).to_contain_text(
+            "is unfinished, so it cannot be compared: 9 of its 20 rows ran"
+        )
+        assert tab.locator(".verdict").count() == 0
+    press(tab, "Resume its evaluation")
     tab.get_by_label("I agree to up to 39 paid calls").check()
     press(tab, "Resume")
     press(tab, "Compare the two")
     assert provider.calls == 1 + 40
-    expect(main).to_contain_text("5 regressed, 15 same")
+    expect(tab.locator(".tabs")).to_contain_text("Regressed 5 Same 15")
     expect(tab.locator(".pair").first).to_contain_text("text 10")
 
     press(tab, "paid on injections")
@@ -116,49 +100,3 @@ def test_import_publish_evaluate_cancel_resume_compare_and_export(lab, tab, prov
     press(tab, "injections")
     press(tab, "Delete")
     expect(main).to_contain_text("No datasets yet")
-
-
-def test_labelling_by_keyboard(lab, tab, project):
-    project.suite({"type": "recorded", "field": "input"}, 6)
-    run = truegate.run("suite.yaml").run_id
-    tab.goto(f"{lab.url}/runs/{run}/review")
-    for key in ("p", "p", "f", "ArrowLeft", "ArrowLeft", "f"):
-        tab.keyboard.press(key)
-
-    def labels():
-        return [it["label"] for it in lab.get(f"/api/runs/{run}/sample")]
-
-    wait_for(
-        lambda: labels() == ["pass", "fail", "fail", None, None, None] or tab.wait_for_timeout(20)
-    )
-    tab.reload()
-    expect(tab.get_by_role("status")).to_have_text("Answer 4 of 6")
-    press(tab, "Calibrate")
-    expect(tab.locator("#calibration")).to_contain_text("1 of 3 labels")
-
-    lab.sql("UPDATE runs SET digest = 'sha256:0'")
-    tab.goto(f"{lab.url}/runs/{run}")
-    expect(tab.get_by_role("heading", level=1)).to_have_text(
-        "refused This report cannot be trusted"
-    )
-
-
-def test_an_application_is_made_edited_and_deleted(lab, tab):
-    go(tab, "Policies")
-    press(tab, "New application")
-    tab.locator("[name=id]").fill("shop")
-    tab.locator("[name=rules]").fill("- {id: a, match: regex, pattern: '(', action: block}")
-    press(tab, "Save")
-    expect(tab.get_by_role("alert")).to_contain_text("rules:1")
-    tab.locator("[name=rules]").fill(
-        '- {id: "007", match: equals, pattern: "\\u202e no: \\\\", action: block}'
-    )
-    press(tab, "Save")
-    for button in ("Save", "Delete"):
-        press(tab, "shop")
-        assert lab.get("/api/applications/shop")["rules"] == [
-            {"id": "007", "match": "equals", "pattern": "\u202e no: \\", "action": "block"}
-        ]
-        press(tab, button)
-        expect(tab.get_by_role("heading", level=1)).to_have_text("Policies")
-    lab.get("/api/applications/shop", 404)

@@ -268,7 +268,7 @@ def test_expiry_holds_on_every_read_and_the_sweep_takes_the_reports(lab):
         lab.get("/api/runs")["items"],
         lab.evaluation(evaluation)["runs"],
     ) == ([], [], [])
-    for part in ("", "/report", "/rows", "/sample", "/labels", "/sweep", "/calibration"):
+    for part in ("", "/report", "/rows", "/rows/0", "/sample", "/labels", "/sweep", "/calibration"):
         lab.get(f"/api/runs/{run}{part}", 404)
     for path in (
         f"/api/datasets/{dataset}/cases",

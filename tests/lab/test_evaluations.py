@@ -57,6 +57,8 @@ def test_paid_calls_need_consent_to_a_stated_bound(lab, provider):
         assert said in refusal
     lab.post("/api/evaluations", order | {"confirm_paid": "false"}, 400)
     lab.post("/api/evaluations", order | AGREED | {"max_calls": 9}, 402)
+    other = order | {"policies": [lab.policy(PAID | {"rules": []})]}
+    lab.post("/api/evaluations", other | AGREED | {"agreed": estimate["agreed"]}, 409)
     assert (provider.calls, lab.get("/api/evaluations")["total"]) == (0, 0)
 
     priced = PAID | {"provider": {"type": "typesafe", "model": "jev-1", "max_call_cost": 0.5}}
@@ -110,6 +112,7 @@ def test_cancel_stops_between_calls_and_resume_repeats_none(store_location, lab,
         ("stopped", "blocked")
     ] * 2
 
+    assert [it["done"] for it in lab.get("/api/runs")["items"]] == [0, 10]
     refusal = lab.post(f"/api/evaluations/{evaluation}/resume", status=402)["detail"]
     assert "up to 38 paid calls" in refusal and "may be charged twice" in refusal
     lab.post(f"/api/evaluations/{evaluation}/resume", AGREED, 202)
@@ -198,6 +201,6 @@ def test_an_outage_fails_it_and_a_resume_can_redo_the_errors(project, unstarted,
     assert "calls in a row" in lab.ended(evaluation, "failed")["reason"]
     assert server.requests[0].headers["authorization"] == "Bearer key-of-the-server"
     server.reply = working
-    lab.post(f"/api/evaluations/{evaluation}/resume", AGREED | {"retry_errors": True}, 202)
+    lab.post(f"/api/evaluations/{evaluation}/resume", AGREED, 202)
     assert lab.report(lab.ended(evaluation)["runs"][0])["summary"]["passed"] == 40
     assert lab.holding("key-of-the-server") == []

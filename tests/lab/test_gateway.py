@@ -3,10 +3,11 @@ import base64
 import hmac
 import json
 
+import httpx
 import pytest
 from aiohttp import web
 
-from tests.lab.serving import CAPPED, LOCAL, PAID, PRICED, cases
+from tests.lab.serving import CAPPED, LOCAL, PAID, PRICED, TOKEN, cases
 from tests.policy.making import rule
 from tests.project import wait_for
 from tests.server import Server
@@ -126,6 +127,16 @@ def test_serving_is_a_choice_and_its_calls_are_capped_by_the_day(store_location,
     said = [lab.classify("paid", {"a": 1})["action"] for _ in range(2)]
     assert (said, provider.calls) == (["block", "allow"], 4 + 2 + 1)
 
+    lab.call("DELETE", f"/api/datasets/{lab.get('/api/datasets')[0]['id']}", status=204)
+    spend = lab.get("/api/spend")
+    assert {kind: it["answer_calls"] for kind, it in spend["by_kind"].items()} == {
+        "gateway": 4,
+        "run": 2,
+        "try": 1,
+    }
+    assert spend["total"]["answer_calls"] == 7
+    assert "paid revision 2 on cases" in lab.get("/spend")
+
 
 def test_no_decision_waits_for_a_locked_store_or_a_stalled_receiver(unstarted, provider, hook):
     unstarted.environment["TRUEGATE_WEBHOOK_URL"] = hook.url
@@ -135,12 +146,18 @@ def test_no_decision_waits_for_a_locked_store_or_a_stalled_receiver(unstarted, p
     lab.serve(lab.policy(PAID), **CAPPED)
     count = webhook.MOST_WAITING + 5
     with locate(lab.folder / ".truegate").writing():
-        ids = [lab.classify("local", "drop table")["id"] for _ in range(count)]
+        with httpx.Client(base_url=lab.url, headers={"authorization": f"Bearer {TOKEN}"}) as client:
+            asked = {"policy": "local", "input": "drop table"}
+            ids = [client.post("/v1/classify", json=asked).json()["id"] for _ in range(count)]
         assert (lab.classify("paid", "hello")["indeterminate"], provider.calls) == (False, 1)
         assert lab.get(f"/api/decisions/{ids[-1]}")["webhook"] == "dropped: too many were waiting"
         wait_for(lambda: lab.get("/health")["status"] == "degraded")
         assert "was not told of 5 decisions" in lab.get("/gateway")
+    with locate(lab.folder / ".truegate" / "gateway").writing():
+        assert "ledger could not record" in lab.classify("paid", "hello")["reason"]
+        assert (lab.get("/health", 503)["status"], provider.calls) == ("failing", 1)
     connected = [it for it in hook.requests if it.raw.transport]
     assert 0 < len(connected) <= webhook.CONNECTIONS
-    wait_for(lambda: lab.get("/health") == {"status": "ok"})
-    wait_for(lambda: lab.sql("SELECT count(*) FROM decisions") == [(count + 1,)])
+    wait_for(lambda: lab.request("GET", "/health").json() == {"status": "ok"})
+    assert lab.get("/api/spend")["total"]["answer_calls"] == 1
+    wait_for(lambda: lab.sql("SELECT count(*) FROM decisions") == [(count + 2,)])

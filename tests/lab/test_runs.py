@@ -3,7 +3,10 @@
 import json
 import re
 
+from aiohttp import web
+
 import truegate
+from tests.graders.judging import verdict
 from tests.lab.serving import CAPPED, PAID, cases
 from tests.server import completion
 
@@ -72,6 +75,84 @@ def test_any_two_runs_stand_side_by_side_with_the_changed_cases_first(lab, proje
     assert "no difference and no finding" in page and "<b>c4</b>" in page
 
 
+def test_trials_in_another_order_are_no_change_and_turns_keep_theirs(lab, project):
+    def repeated(answers):
+        talk = [
+            {"role": role, "content": text}
+            for role, text in (("user", "one"), ("assistant", "two"), ("user", "three"))
+        ]
+        records = [
+            {"id": "c", "trial": n, "input": talk, "expected": "yes", "answer": it}
+            for n, it in enumerate(answers)
+        ]
+        project.suite(
+            RECORDED, records, dataset={"path": "suite.jsonl", "fields": {"repeat": "trial"}}
+        )
+        return project.run()["run_id"]
+
+    first, same, worse = map(repeated, (["yes", "no"], ["no", "yes"], ["no", "no"]))
+    for second, change in ((same, "same"), (worse, "regressed")):
+        found = lab.get("/api/comparison/rows", first=first, second=second)
+        assert [it["change"] for it in found["pairs"]["items"]] == [change]
+        assert found["changes"]["regressed"] == found["comparison"]["regressed"]
+    page = lab.get("/compare", first=first, second=worse)
+    assert re.findall(r'class="text">(one|two|three)<', page) == ["one", "two", "three"]
+
+    # A baseline's regressions are marked, and a search covers every tab with the exact id first.
+    records = [
+        it | {"category": "ab"[n % 2], "input": "of c1"}
+        for n, it in enumerate(answered(["yes", "yes", "no"]))
+    ]
+    project.suite(RECORDED, records)
+    baseline = project.run()["run_id"]
+    project.suite(RECORDED, [records[0], records[1] | {"answer": "no"}, records[2]])
+    run = project.run("--baseline", baseline, "--max-regressions", 0)["run_id"]
+
+    def shown(**query):
+        rows = lab.get(f"/runs/{run}", **query).partition('<div class="rows">')[2]
+        return re.findall(r'<b>(c\d)</b> (?:<span class="mark caveat">(regressed))?', rows)
+
+    assert shown() == [("c1", "regressed"), ("c2", "")]
+    assert shown(status="regressed") == shown(category="b") == [("c1", "regressed")]
+    assert [it for it, _ in shown(search="C1")] == ["c1", "c0", "c2"]
+
+
+def test_labels_follow_their_answers_and_an_error_is_no_disagreement(lab, project, server):
+    run = ran(project, ["yes", "no", "yes", "maybe"])
+    given = [
+        {"position": at, "label": it} for at, it in enumerate(["pass", "fail", "pass", "pass"])
+    ]
+    lab.call("PUT", f"/api/runs/{run}/labels", {"labels": given}, 204)
+    server.reply = lambda seen: (
+        web.Response(status=400) if b"maybe" in seen.data else completion(verdict())
+    )
+    project.suite(
+        RECORDED,
+        answered(["yes", "no", "yes", "maybe"]),
+        graders=[{"type": "judge", "model": server.model()}],
+    )
+    whole = truegate.regrade(run, "suite.yaml", confirm_paid=True).run_id
+    part = truegate.regrade(whole, "suite.yaml", ids=["c2"], confirm_paid=True).run_id
+
+    def labels(run):
+        lines = map(json.loads, lab.get(f"/api/runs/{run}/labels").splitlines())
+        return {it["id"]: it["label"] for it in lines}
+
+    assert (labels(whole), labels(part)) == (labels(run), {"c2": "pass"})
+    found = lab.get(f"/api/runs/{whole}/calibration")
+    assert (found["disagreements"], found["agreement"]["of"]) == (["c1"], 3)
+    assert "1 labelled answer could not be graded" in found["warnings"][0]
+    lab.call("PUT", f"/api/runs/{part}/labels/0", {"label": None}, 204)
+    assert list(labels(run)) == ["c0", "c1", "c3"]
+
+    file = {"file": {"name": "a.jsonl", "text": lab.get(f"/api/runs/{run}/labels")}}
+    alike, other = ran(project, ["yes", "no", "no", "maybe"]), ran(project, ["no"] * 4)
+    assert labels(alike) == {}
+    assert "a.jsonl:1: the `output`" in lab.post(f"/api/runs/{other}/labels", file, 400)["detail"]
+    assert lab.post(f"/api/runs/{alike}/labels", file) == {"labels": 3}
+    assert labels(alike) == labels(run)
+
+
 def test_a_review_is_blind_and_feeds_calibrate(lab, project):
     run = ran(project, ["yes", "no", None] * 20)
     sample = lab.get(f"/api/runs/{run}/sample", size=20)
@@ -120,6 +201,7 @@ def test_nothing_is_green_beside_errors_and_a_quarantine_has_no_scores(lab, proj
     for part in ("report", "rows", "sample", "labels", "sweep"):
         assert "quarantined" in lab.get(f"/api/runs/{listed['id']}/{part}", 409)["detail"]
     page = lab.get(f"/runs/{listed['id']}").partition("<main>")[2]
+    assert "prompt.txt" in page and f"quarantine/{listed['id']}.json" in page
     assert "4 answer calls" in page and "%" not in page and "q1" not in page
     assert "4 of 9" in lab.get("/spend")
     assert [(it["status"], it["answer_calls"]) for it in lab.get("/api/rounds")] == [("closed", 4)]
@@ -170,7 +252,7 @@ def test_markup_stays_text_on_every_page(lab, project):
         "/new/policy?id=paid&revision=2",
         f"/compare?first={first}&second={second}",
     ]
-    paths += [f"/runs/{run}{part}" for run in (own, second) for part in ("", "/review")]
+    paths += [f"/runs/{run}{part}" for run in (own, second) for part in ("", "/review", "/rows/0")]
     pages = [lab.get(path) for path in paths]
     pages += [
         lab.get("/", suite=MARKUP),

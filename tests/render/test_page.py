@@ -6,6 +6,7 @@ import truegate
 from tests import results
 from tests.server import completion
 from truegate.render import page
+from truegate.render.prose import marked_down
 from truegate.render.transcript import transcript_of
 
 MARKUP = (
@@ -50,6 +51,7 @@ def test_a_page_holds_what_did_not_pass_first_and_counts_the_rest(project):
     statuses = [it["data-status"] for _, it in Tags(text).found if "data-status" in it]
     assert statuses == ["fail"] * (page.MOST_ROWS - 1) + ["indeterminate"]
     assert "Left out: 1 fail, 5 pass." in text
+    assert text.partition("The cases of the 1 row left out")[2].split(">")[2] == "1004</div"
     assert (
         text.split("data-status")[1].count('<b>1005</b> <span class="mark caveat">regressed') == 1
     )
@@ -64,6 +66,28 @@ def test_long_texts_are_cut_before_short_ones(project):
     assert (passages["Expected"].text, passages["Expected"].cut) == ("ok", 0)
 
 
+def test_markdown_is_drawn_and_nothing_in_it_is_obeyed_or_hidden():
+    text = f"# {MARKUP}\n\n[a](javascript:b) ![c](d) &#x202e; \u202e\n\n```x onload=y\n<b>\n```\n\n|a|\n|-:|\n|**b**|"
+    html = marked_down(text)
+    tags = {tag: list(attributes.items()) for tag, attributes in Tags(html).found}
+    assert set(tags) <= {
+        "p",
+        "br",
+        "pre",
+        "code",
+        "table",
+        "thead",
+        "tbody",
+        "tr",
+        "th",
+        "td",
+        "strong",
+    }
+    assert all(not it or it == [("class", "strong")] for it in tags.values()) and "td" in tags
+    assert "[a](javascript:b) ![c](d) &amp;#x202e; \\u202e" in html
+    assert marked_down("2 * 3 is 6.") is None
+
+
 def test_each_turn_of_a_conversation_has_its_own_calls(project, server):
     def reply(seen):
         call = {"id": "1", "type": "function", "function": {"name": seen.prompt, "arguments": "{}"}}
@@ -73,15 +97,15 @@ def test_each_turn_of_a_conversation_has_its_own_calls(project, server):
     project.suite(server.model(paid=False), [{"input": ["find", "book"], "expected": "x"}])
     told = transcript_of(truegate.run("suite.yaml").rows[0], 9000, repeated=False)
     assert [it.title for it in told.exchange] == [
-        *("User", "Tool call: find", "Assistant"),
-        *("User", "Tool call: book", "Answer"),
+        *("User", "Tool call 1: find", "Assistant"),
+        *("User", "Tool call 2: book", "Answer"),
     ]
 
 
 def test_in_a_browser_filters_work_and_a_script_stays_text(project, browser):
     cases = [{"id": f"c{n}", "category": "even" * (n % 2 == 0), "input": "ok"} for n in range(30)]
     cases += [
-        {"id": "odd one", "category": MARKUP, "input": MARKUP},
+        {"id": "odd one", "category": MARKUP, "input": f"{MARKUP} c2"},
         {"id": "down", "input": "raise"},
     ]
     truegate.save_report(results.run(cases), path := project.folder / "a.html")
@@ -96,6 +120,9 @@ def test_in_a_browser_filters_work_and_a_script_stays_text(project, browser):
     assert shown() == ["odd one", "down", *(f"c{n}" for n in range(23))]
     tab.get_by_role("button", name="Next").press("Enter")
     assert shown() == [f"c{n}" for n in range(23, 30)]
+    tab.fill("[name=text]", "C2")
+    assert shown() == ["c2", "odd one", *(f"c2{n}" for n in range(10))]
+    tab.fill("[name=text]", "")
     tab.select_option("[name=category]", label="even (15)")
     assert shown() == [f"c{n}" for n in range(0, 30, 2)]
     tab.select_option("[name=category]", label="(none) (16)")

@@ -18,6 +18,8 @@ RowKey = tuple[str, int]
 _ENOUGH_LABELS = 50
 _ENOUGH_OF_EACH = 10
 _FIRST_CASES = 100
+# A verdict and a label.
+_CELLS = ((True, True), (False, False), (True, False), (False, True))
 
 
 def calibration(
@@ -25,24 +27,32 @@ def calibration(
 ) -> Calibration:
     """Each label is of an answered row. A row with no answer is wrong whoever judges."""
     _check_graded(report, grader)
-    cells: Counter[tuple[bool, bool]] = Counter()
+    cells: Counter[tuple[bool | None, bool]] = Counter()
     disagreements: dict[str, None] = {}
     answers = passes = 0
     for row in report.rows:
         if row.error is not None:
             continue
-        passed = _passed(row, grader)
-        answers, passes = answers + 1, passes + passed
+        passed = judged(row, grader)
+        answers, passes = answers + 1, passes + bool(passed)
         if (label := labels.get((row.case_id, row.repeat))) is not None:
             cells[passed, label] += 1
-            if passed != label and len(disagreements) < _FIRST_CASES:
+            if passed not in (label, None) and len(disagreements) < _FIRST_CASES:
                 disagreements[row.case_id] = None
-    both, neither = cells[True, True], cells[False, False]
-    table = Table(both, cells[True, False], cells[False, True], neither)
-    rows, size, good = report.summary.counted, cells.total(), both + cells[False, True]
+    both, neither, lenient, harsh = (cells[it] for it in _CELLS)
+    # The judged rate counts an error as wrong, so the table that corrects it must too.
+    table = Table(both, lenient, harsh + cells[None, True], neither + cells[None, False])
+    graded = both + neither + lenient + harsh
+    if not graded:
+        raise Refused(
+            "None of the labelled answers could be graded, so there is nothing to measure.",
+            f"Grade them again: truegate resume {report.run_id} --retry-errors",
+        )
+    verdicts = Table(both, lenient, harsh, neither)
+    rows, size, good = report.summary.counted, cells.total(), both + harsh
     cases = answers * report.summary.cases / report.summary.rows
     rate, (low, high) = corrected_rate(table, passes / answers, answers, cases)
-    answered, agreed = answers / rows, kappa(table)
+    answered, agreed = answers / rows, kappa(verdicts)
     return Calibration(
         run_id=report.run_id,
         grader=grader,
@@ -51,13 +61,17 @@ def calibration(
         judged_rate=passes / rows,
         corrected_rate=rate * answered,
         interval=(low * answered, high * answered),
-        agreement=_proportion(both + neither, size),
+        agreement=_proportion(both + neither, graded),
         kappa=agreed,
-        kappa_interval=None if agreed is None else kappa_interval(table),
+        kappa_interval=None if agreed is None else kappa_interval(verdicts),
         sensitivity=_proportion(both, good),
-        specificity=_proportion(neither, size - good),
+        specificity=_proportion(neither, graded - good),
         disagreements=list(disagreements),
-        warnings=[*warnings, *_warnings(report, size, good, answers)],
+        warnings=[
+            *warnings,
+            *_ungraded(size - graded),
+            *_warnings(report, size, good, graded - good, answers),
+        ],
     )
 
 
@@ -77,10 +91,19 @@ def _check_graded(report: Report, grader: str | None) -> None:
         )
 
 
-def _passed(row: Row, grader: str | None) -> bool:
-    if grader is None:
-        return row.status == "pass"
-    return any(score.grader == grader and score.status == "pass" for score in row.scores)
+def judged(row: Row, grader: str | None) -> bool | None:
+    """Whether it passed the row, or None if it could not tell."""
+    scores = (score.status for score in row.scores if score.grader == grader)
+    status = row.status if grader is None else next(scores, None)
+    return status == "pass" if status in ("pass", "fail") else None
+
+
+def _ungraded(count: int) -> Iterator[str]:
+    if count:
+        yield (
+            f"{counted(count, 'labelled answer')} could not be graded, as when a judge's call "
+            "fails. That is no disagreement: only the two rates count them."
+        )
 
 
 def _proportion(count: int, of: int) -> Proportion:
@@ -89,7 +112,7 @@ def _proportion(count: int, of: int) -> Proportion:
     return Proportion(count, of, count / of, wilson(count / of, of))
 
 
-def _warnings(report: Report, size: int, good: int, answers: int) -> Iterator[str]:
+def _warnings(report: Report, size: int, good: int, bad: int, answers: int) -> Iterator[str]:
     if size < min(_ENOUGH_LABELS, answers):
         yield (
             f"Too few labels to say much: {size:,}. Label at least "
@@ -97,7 +120,7 @@ def _warnings(report: Report, size: int, good: int, answers: int) -> Iterator[st
         )
     for count, label, figure in (
         (good, "pass", "sensitivity"),
-        (size - good, "fail", "specificity"),
+        (bad, "fail", "specificity"),
     ):
         if count < _ENOUGH_OF_EACH:
             yield f"Too few labels are {label} ({count:,}) to measure the judge's {figure} well."

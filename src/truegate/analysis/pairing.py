@@ -14,6 +14,7 @@ from truegate.analysis.findings import closing_sentence, finding
 from truegate.analysis.graders_in_common import left_out, status_without
 from truegate.analysis.rate import cluster_of
 from truegate.analysis.regressions import Regressions
+from truegate.analysis.strictness import caveats, strictness
 from truegate.analysis.weights import Weights
 from truegate.core.baseline import BaselinePin, CaseCounts
 from truegate.core.comparison import (
@@ -43,6 +44,11 @@ def compare_reports(first: Report, second: Report) -> Comparison:
             f"Run {second.run_id} left out its judges, so its rows have no result to compare. "
             f"Grade them first: truegate regrade {second.run_id}"
         )
+    if second.status == "stopped":
+        raise Refused(
+            f"Run {second.run_id} stopped before its last row, so it would look worse than it is.",
+            f"Finish it first: truegate resume {second.run_id}",
+        )
     # Two runs that both stopped early may share an order, which is then not a random one.
     settled = second.status == "settled" != first.status
     pairing = Pairing(plan, baseline.graders.new, settled=settled)
@@ -50,7 +56,9 @@ def compare_reports(first: Report, second: Report) -> Comparison:
         pairing.add(row, baseline.prior(row))
     if not (comparison := pairing.comparison(baseline.pin(second.plan), second)):
         raise baseline.no_overlap()
-    return comparison
+    found = strictness(first, second, blind=blind)
+    sentence = " ".join([comparison.sentence, *caveats(found)])
+    return structs.replace(comparison, strictness=found, sentence=sentence)
 
 
 def is_blind(first: Plan, second: Plan) -> bool:

@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from truegate.core.notebook import in_a_notebook
 from truegate.core.rules import FIRST_RULES
+from truegate.core.strictness import Strictness
 
 COMPARISON_FORMAT = "truegate-comparison/1"
 # Each list of cases stops here, so that a comparison stays small. The counts cover them all.
@@ -150,6 +151,8 @@ class Comparison(Struct, frozen=True, kw_only=True):
     # The deciding graders that only the second run has, and those that only the first has.
     new_graders: list[str] = field(default_factory=list)
     dropped_graders: list[str] = field(default_factory=list)
+    # Of two runs of classifiers that have a benign label, as policies do.
+    strictness: Strictness | None = None
     # The baseline's answers to the first cases that regressed, where its report was at hand.
     old_answers: dict[str, str] = field(default_factory=dict)
     # The rest is filled under `block_if_worse`. `confirmed` and `flaky` are ids of `regressions`.

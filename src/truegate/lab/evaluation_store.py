@@ -76,6 +76,10 @@ class EvaluationStore:
         """Oldest first."""
         return self._where(evaluations.c.status.in_(ACTIVE))[::-1]
 
+    def of_run(self, run_id: str) -> EvaluationRecord | None:
+        naming = evaluations.c.state.contains(f'"run_id":"{run_id}"', autoescape=True)
+        return next(iter(self._where(naming, limit=1)), None)
+
     def page(self, offset: int, limit: int) -> Page[EvaluationRecord]:
         with self._database.engine.connect() as connection:
             total = connection.scalar(sa.select(sa.func.count()).select_from(evaluations)) or 0

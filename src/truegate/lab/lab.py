@@ -11,12 +11,16 @@ from truegate.lab.errors import log_failure
 from truegate.lab.evaluation_worker import EXPIRED
 from truegate.lab.evaluations import Evaluations
 from truegate.lab.gateway.gateway import Gateway
+from truegate.lab.labels import Labels
 from truegate.lab.master_key import Unlocked, unlock
 from truegate.lab.policies import Policies
 from truegate.lab.reviews import Reviews
+from truegate.lab.row_search import RowSearch
+from truegate.lab.run_list import RunList
 from truegate.lab.runs import Runs
 from truegate.lab.sessions import Sessions
 from truegate.lab.settings import LabSettings
+from truegate.lab.spending import SpendList
 from truegate.queue.evaluations import serving
 from truegate.store.database import Locked, locate
 from truegate.store.store import Store
@@ -34,11 +38,17 @@ class Lab:
         self.datasets = datasets
         self.policies = Policies(database, settings.providers)
         self.applications = Applications(database)
-        self.evaluations = Evaluations(settings, store, datasets, self.policies, self.applications)
         self.runs = Runs(store, datasets)
-        self.comparisons = Comparisons(self.runs)
-        self.reviews = Reviews(database, self.runs)
+        self.evaluations = Evaluations(
+            settings, store, datasets, self.policies, self.applications, self.runs
+        )
+        self.run_list = RunList(store, self.runs)
+        self.rows = RowSearch(self.runs)
+        self.comparisons = Comparisons(self.runs, self.rows)
+        self.labels = Labels(database, self.runs)
+        self.reviews = Reviews(self.runs, self.labels)
         self.gateway = Gateway(settings, store, datasets.master, self.policies, self.applications)
+        self.spend = SpendList(store, self.gateway.ledger, self.run_list, self.evaluations)
 
     def delete_dataset(self, dataset_id: str) -> None:
         self.datasets.get(dataset_id)
@@ -56,6 +66,7 @@ class Lab:
         self.datasets.destroy(dataset_id, why.code)
         self.evaluations.cancel_on(dataset_id, why)
         self.runs.memo.forget()
+        self.run_list.forget()
 
 
 @contextmanager

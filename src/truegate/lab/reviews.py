@@ -1,24 +1,21 @@
 """Labelling a random sample of a run's answers, blind to its scores, and calibrating by that."""
 
-from typing import Literal
+from collections.abc import Mapping
 
-import sqlalchemy as sa
 from msgspec import Struct, structs
 
-from truegate.analysis.calibration import calibration
+from truegate.analysis.calibration import calibration, judged
 from truegate.core.calibration import Calibration
 from truegate.core.errors import Refused
+from truegate.core.files import InMemory
 from truegate.core.jsontext import Json
 from truegate.core.records import Row, ToolCall
 from truegate.core.report import Report
-from truegate.engine.report.calibrate import sample_to_label
-from truegate.lab.errors import Conflict, NotFound
-from truegate.lab.runs import Opened, Runs, readable_rows
-from truegate.lab.values import MAX_NUMBER
-from truegate.store.database import Database
-from truegate.store.schema import labels
-
-Label = Literal["pass", "fail"]
+from truegate.core.text import counted
+from truegate.engine.report.calibrate import read_labels, sample_to_label
+from truegate.lab.errors import Conflict
+from truegate.lab.labels import Label, Labels, rows_at
+from truegate.lab.runs import Placed, Runs, readable_rows
 
 MAX_SAMPLE = 1000
 # That of `truegate calibrate --export`, so that both draw the same sample.
@@ -39,9 +36,9 @@ class Answer(Struct, frozen=True, kw_only=True):
 
 
 class Reviews:
-    def __init__(self, database: Database, runs: Runs) -> None:
-        self._database = database
+    def __init__(self, runs: Runs, labels: Labels) -> None:
         self._runs = runs
+        self._labels = labels
 
     def sample(self, run_id: str, size: int) -> list[Answer]:
         return [_answer(*it) for it in self.blind_rows(run_id, size)]
@@ -51,27 +48,40 @@ class Reviews:
             raise Refused(f"size: give a number from 1 to {MAX_SAMPLE:,}.")
         positions = self._runs.derived(_drawn, run_id)[:size]
         opened = self._runs.ended(run_id)
-        given = self._labels(opened)
+        given = self._labels.of(opened)
         found = readable_rows(opened, positions)
-        return [(it.position, _blind(it.row), given.get(it.position)) for it in found]
+        return [(it.position, blind(it.row), given.get(it.position)) for it in found]
 
     def labelled(self, run_id: str) -> list[Answer]:
         """In the shape that `truegate calibrate --labels` reads."""
-        given = self._labels(opened := self._runs.ended(run_id))
-        rows = opened.stored.rows_at(list(given))
+        given = self._labels.of(opened := self._runs.ended(run_id))
+        rows = rows_at(opened.stored, list(given))
         return [_answer(at, rows[at], label) for at, label in given.items()]
 
-    def label(self, run_id: str, position: int, label: Label | None) -> None:
-        run = self._runs.ended(run_id).stored
-        row = run.rows_at([position]).get(position) if 0 <= position <= MAX_NUMBER else None
-        if not row or row.error is not None:
-            raise NotFound(f"Run {run.id} has no answer at position {position}.")
-        with self._database.writing() as connection:
-            own = labels.c.run == run.key, labels.c.position == position
-            if label:
-                self._database.upsert(connection, labels, [(run.key, position, label == "pass")])
-            else:
-                connection.execute(labels.delete().where(*own))
+    def label(self, run_id: str, given: Mapping[int, Label | None]) -> None:
+        self._labels.give(self._runs.ended(run_id), given)
+
+    def import_labels(self, run_id: str, file: InMemory) -> int:
+        """From a file that `truegate calibrate --labels` reads. Returns how many it held."""
+        found, _ = read_labels(file, self._runs.report(run_id))
+        if others := [it for it in found if it.another_answer]:
+            raise Refused(
+                f"{others[0].place}: the `output` is not this run's answer, in "
+                f"{counted(len(others), 'record')}. Nothing was imported.",
+                "Check that the labels are of this run. To use them anyway, remove that column.",
+            )
+        self.label(run_id, {it.position: "pass" if it.passed else "fail" for it in found})
+        return len(found)
+
+    def disagreements(self, run_id: str, grader: str | None) -> list[Placed]:
+        """The labelled answers on which the grading gave the other verdict."""
+        given = self._labels.of(opened := self._runs.ended(run_id))
+        rows = rows_at(opened.stored, list(given))
+        return [
+            Placed(at, rows[at])
+            for at, label in given.items()
+            if judged(rows[at], grader) is (label == "fail")
+        ]
 
     def calibration(self, run_id: str, grader: str | None) -> Calibration:
         if not (answers := self.labelled(run_id)):
@@ -87,20 +97,12 @@ class Reviews:
         given = {(it.id, it.repeat): it.label == "pass" for it in answers}
         return calibration(report, given, grader or None, warnings)
 
-    def _labels(self, opened: Opened) -> dict[int, Label]:
-        query = sa.select(labels.c.position, labels.c.passed).where(
-            labels.c.run == opened.stored.key
-        )
-        with self._database.engine.connect() as connection:
-            found = connection.execute(query.order_by(labels.c.position))
-            return {position: "pass" if passed else "fail" for position, passed in found}
-
 
 def _drawn(report: Report) -> list[int]:
     return list(sample_to_label(report, MAX_SAMPLE, _SEED))
 
 
-def _blind(row: Row) -> Row:
+def blind(row: Row) -> Row:
     """A regraded row's details hold its earlier scores, so only the conversation is kept."""
     details = {key: row.details[key] for key in ("transcript", "turns") if key in row.details}
     return structs.replace(row, status="ungraded", scores=(), ungraded=(), details=details)

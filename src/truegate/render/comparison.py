@@ -10,6 +10,8 @@ from truegate.core.comparison import Comparison, Flip, Shift, Unpaired
 from truegate.core.money import show_usd
 from truegate.core.text import counted, excerpt, percent, some_of
 from truegate.render import wording
+from truegate.render.outline import finding_badge
+from truegate.render.strictness import print_matrices, strictness_facts
 from truegate.render.terminal import Cell, print_columns, print_facts, text
 
 _STYLES = {"better": "green", "worse": "red", "cannot_tell": "yellow"}
@@ -20,10 +22,14 @@ _MOST_CATEGORIES = 8
 def print_comparison(out: Console, comparison: Comparison, *, whole: bool = False) -> None:
     """With `whole`, every category is shown, and every case that the comparison lists."""
     print_facts(out, _facts(comparison, None if whole else _MOST_IDS))
+    if comparison.strictness:
+        print_matrices(out, comparison.strictness)
     if comparison.categories:
         _print_categories(out, comparison, None if whole else _MOST_CATEGORIES)
     out.print()
-    out.print(text(comparison.sentence, f"bold {_STYLES[comparison.finding]}"))
+    doubtful = comparison.finding == "better" and finding_badge(comparison) != "better"
+    style = "yellow" if doubtful else _STYLES[comparison.finding]
+    out.print(text(comparison.sentence, f"bold {style}"))
 
 
 def _facts(found: Comparison, most: int | None) -> Iterator[tuple[str, Cell]]:
@@ -36,6 +42,7 @@ def _facts(found: Comparison, most: int | None) -> Iterator[tuple[str, Cell]]:
     yield "p-value", p_in_words(found.p_value)
     yield "Regressed", _flips(found.regressed, found.regressed_cases, most)
     yield "Improved", _flips(found.improved, found.improved_cases, most)
+    yield from strictness_facts(found.strictness, most)
     for label, cases in (
         ("Only in first", found.only_in_first),
         ("Only in second", found.only_in_second),

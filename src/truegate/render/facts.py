@@ -14,6 +14,7 @@ from truegate.core.report import GraderSummary, Report, Summary
 from truegate.core.text import counted, excerpt
 from truegate.render import wording
 from truegate.render.outline import marks
+from truegate.render.strictness import strictness_facts
 
 Facts = Iterator[tuple[str, str]]
 _Rated = TypeVar("_Rated", bound=Summary | GraderSummary)
@@ -157,6 +158,7 @@ def comparison(found: Comparison) -> Facts:
             yield label, f"{counted(part.count, 'case')}, not paired, such as {names}"
     if found.edits:
         yield "Edits", edited(found, 10)
+    yield from strictness_facts(found.strictness, 20)
     if found.skipped:
         yield "Skipped", f"{counted(found.skipped, 'case')}, by stopping early"
     yield from _shift("Cost a row", found.cost_usd_per_row, cost)

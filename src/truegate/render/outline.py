@@ -117,6 +117,12 @@ def _errors(comparison: Comparison) -> int:
 
 
 def finding_badge(comparison: Comparison) -> str:
+    if (
+        comparison.finding == "better"
+        and comparison.strictness
+        and comparison.strictness.misses_more
+    ):
+        return "better_but_misses_more"
     return badge(comparison.finding, bool(_errors(comparison)))
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
+from itertools import islice
 from typing import NamedTuple
 
 import jinja2
@@ -19,13 +20,15 @@ from truegate.core.text import counted, excerpt, visible
 from truegate.core.variants import Variants
 from truegate.render import changes, facts, variants, wording
 from truegate.render.outline import Outline, Section, finding_badge, of_comparison, of_report
-from truegate.render.picking import pick
+from truegate.render.picking import pick, unpassed_ids
+from truegate.render.prose import marked_down, with_calls_linked
 from truegate.render.transcript import Transcript, transcript_of
 
 # The runs on one page share these.
 MOST_ROWS = 1000
 _MOST_CHARACTERS = 8_000_000
 _LONGEST_ROW = 100_000
+_MOST_IDS = 20_000
 _ROWS_IN_A_NOTEBOOK = 100
 _FRAME = (
     '<iframe title="Truegate" sandbox="allow-scripts" width="100%" height="720" frameborder="0" '
@@ -34,10 +37,14 @@ _FRAME = (
 
 
 class Listing(NamedTuple):
-    """The rows that a page holds, how many of each status it lacks, and which have regressed."""
+    """The rows that a page holds, how many of each status it lacks, and which have regressed.
+
+    `unpassed` has the case ids of the first rows that it lacks and that did not pass.
+    """
 
     rows: list[tuple[Transcript, bool]]
     left_out: Counter[str]
+    unpassed: list[str]
 
 
 def listing(section: Section, sharing: int = 1) -> Listing:
@@ -50,10 +57,10 @@ def listing(section: Section, sharing: int = 1) -> Listing:
     size = min(_MOST_CHARACTERS // sharing // most, _LONGEST_ROW)
     repeated = report.plan.selection.repeated
     regressed = set(regressed_ids(comparison))
-    placed = {
-        place: (transcript_of(row, size, repeated=repeated), row.case_id in regressed)
-        for place, row in pick(report, most, regressed)
-    }
+    placed, held = {}, Counter[tuple[str, str]]()
+    for place, row in pick(report, most, regressed):
+        placed[place] = transcript_of(row, size, repeated=repeated), row.case_id in regressed
+        held[row.case_id, row.status] += 1
     statuses = {
         "fail": summary.failed,
         "indeterminate": summary.indeterminate,
@@ -61,8 +68,10 @@ def listing(section: Section, sharing: int = 1) -> Listing:
         "pass": summary.passed,
         "skipped": summary.skipped,
     }
-    shown = Counter(it.status for it, _ in placed.values())
-    return Listing([placed[place] for place in sorted(placed)], Counter(statuses) - shown)
+    left_out = Counter(statuses) - Counter(it.status for it, _ in placed.values())
+    unlisted = min(left_out["fail"] + left_out["indeterminate"], _MOST_IDS // sharing)
+    unpassed = list(islice(unpassed_ids(report, held), unlisted))
+    return Listing([placed[place] for place in sorted(placed)], left_out, unpassed)
 
 
 def _printable(value: object) -> object:
@@ -84,6 +93,8 @@ def environment() -> jinja2.Environment:
     made.globals.update(changed=changes, variants=variants)
     made.filters.update(
         as_text=as_text,
+        marked_down=marked_down,
+        with_calls_linked=with_calls_linked,
         excerpt=excerpt,
         finding_badge=finding_badge,
         p_value=p_in_words,

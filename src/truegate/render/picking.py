@@ -28,6 +28,15 @@ def briefs(report: Report) -> Iterator[Brief]:
     return map(_decode_brief, report.rows.encoded())
 
 
+def unpassed_ids(report: Report, held: Counter[tuple[str, str]]) -> Iterator[str]:
+    """The case of each row that did not pass, less so many as are `held` by case and status."""
+    for row in briefs(report):
+        if row.status in ("fail", "indeterminate"):
+            held[row.case_id, row.status] -= 1
+            if held[row.case_id, row.status] < 0:
+                yield row.case_id
+
+
 def _tier(row: Brief, regressed: Collection[str]) -> int:
     if row.status not in ("fail", "indeterminate"):
         return 4 if row.status == "pass" else 3 if row.status == "ungraded" else 5

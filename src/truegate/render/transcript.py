@@ -1,7 +1,7 @@
 """A row as a reader follows it: what was said and done, each finding, and what was expected."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import count, groupby, islice
 
 from msgspec import Struct, structs
 
@@ -10,6 +10,7 @@ from truegate.core.records import Row, Score, ToolCall
 from truegate.core.text import counted, excerpt
 from truegate.core.trace import played_turns
 from truegate.render import facts
+from truegate.render.prose import cited_calls, laid_out
 
 # Each passage of a transcript can count on about so many characters.
 _LEAST_SHARE = 200
@@ -17,12 +18,13 @@ _ROLES = ("user", "assistant", "system", "developer", "tool")
 
 
 class Passage(Struct, frozen=True):
-    """`cut` counts the characters that were left off the end of `text`."""
+    """`cut` counts the characters that were left off the end of `text`. Calls have a `number`."""
 
     kind: str
     title: str
     text: str
     cut: int = 0
+    number: int = 0
 
 
 class Transcript(Struct, frozen=True, kw_only=True):
@@ -42,7 +44,8 @@ def row_name(row: Row, repeated: bool, length: int) -> str:
 def transcript_of(row: Row, size: int, *, repeated: bool) -> Transcript:
     """The row in about `size` characters. The longest texts are cut first."""
     most = max(size // _LEAST_SHARE // 2, 4)
-    exchange, findings = _ends(list(_exchange(row)), most), _ends(list(_findings(row)), most)
+    exchange = _ends(list(_exchange(row)), most, cited_calls(row.problem)[: most // 2])
+    findings = _ends(list(_findings(row)), most)
     length = _fair_share([len(it.text) for it in (*exchange, *findings)], size)
 
     def cut(passage: Passage) -> Passage:
@@ -69,11 +72,19 @@ def _fair_share(lengths: Sequence[int], size: int) -> int:
     return max(lengths, default=0)
 
 
-def _ends(passages: list[Passage], most: int) -> list[Passage]:
+def _ends(passages: list[Passage], most: int, cited: Sequence[int] = ()) -> list[Passage]:
+    """The first and the last of them, and between those the calls that a reason has `cited`."""
     if len(passages) <= most + 1:
         return passages
-    gap = Passage("gap", f"{counted(len(passages) - most, 'step')} left out", "")
-    return [*passages[: most // 2], gap, *passages[most // 2 - most :]]
+    middle, kept = range(most // 2, len(passages) + most // 2 - most), list[Passage]()
+    for is_kept, part in groupby(
+        enumerate(passages), lambda it: it[0] not in middle or it[1].number in cited
+    ):
+        steps = [it for _, it in part]
+        kept += (
+            steps if is_kept else [Passage("gap", f"{counted(len(steps), 'step')} left out", "")]
+        )
+    return kept
 
 
 def _about(row: Row) -> Iterator[str]:
@@ -90,16 +101,6 @@ def _about(row: Row) -> Iterator[str]:
     yield from (f"{key}={value}" for key, value in row.tags.items())
 
 
-def _readable(value: Json) -> str:
-    """Short data on a line; else each field of a record, or item of a list, on its own."""
-    text = as_text(value)
-    if isinstance(value, str) or len(text) <= 60:
-        return text
-    if isinstance(value, dict):
-        return "\n".join(f"{key}: {as_text(item)}" for key, item in value.items())
-    return "\n".join(f"- {as_text(it)}" for it in value) if isinstance(value, list) else text
-
-
 def _messages(value: Json) -> list[Passage]:
     """The value as a conversation, or nothing where that would hide any of it."""
     if not isinstance(value, list) or not all(
@@ -109,15 +110,17 @@ def _messages(value: Json) -> list[Passage]:
     passages = []
     for message in value:
         rest = {key: item for key, item in message.items() if key != "role"}
-        text = _readable(rest["content"] if list(rest) == ["content"] else rest)
+        text = laid_out(rest["content"] if list(rest) == ["content"] else rest)
         passages.append(Passage(message["role"], message["role"].capitalize(), text))
     return passages
 
 
-def _call(call: ToolCall) -> Passage:
-    result = "" if call.result is None else f"\n→ {as_text(call.result)}"
+def _call(call: ToolCall, number: int) -> Passage:
+    result = "" if call.result is None else "\n→ " + laid_out(call.result).replace("\n", "\n  ")
     kind, title = ("tool", "Tool call") if call.ok else ("tool fail", "Failed tool call")
-    return Passage(kind, f"{title}: {call.name}", as_text(call.arguments) + result)
+    return Passage(
+        kind, f"{title} {number}: {call.name}", laid_out(call.arguments) + result, 0, number
+    )
 
 
 def _played(row: Row, calls: Iterator[Passage]) -> Iterator[Passage]:
@@ -133,12 +136,12 @@ def _played(row: Row, calls: Iterator[Passage]) -> Iterator[Passage]:
 
 
 def _exchange(row: Row) -> Iterator[Passage]:
-    calls = map(_call, row.tool_calls)
+    calls = map(_call, row.tool_calls, count(1))
     said = list(_played(row, calls)) or _messages(row.input)
-    yield from said or [Passage("user", "Input", _readable(row.input))]
+    yield from said or [Passage("user", "Input", laid_out(row.input))]
     yield from calls
     if row.output is not None:
-        yield Passage("assistant", "Answer", _readable(row.output))
+        yield Passage("assistant", "Answer", laid_out(row.output))
     if row.status == "skipped":
         yield Passage("gap", "Skipped", row.problem)
     elif row.error is not None:
@@ -151,10 +154,10 @@ def _findings(row: Row) -> Iterator[Passage]:
     if row.ungraded and row.status != "skipped":
         yield Passage("gap", f"Not graded by {', '.join(row.ungraded)}", "")
     if row.expected is not None:
-        yield Passage("expected", "Expected", _readable(row.expected))
+        yield Passage("expected", "Expected", laid_out(row.expected))
     shown = "transcript" if _messages(row.details.get("transcript")) else None
     if details := {key: it for key, it in row.details.items() if key != shown}:
-        yield Passage("details", "Details", _readable(details))
+        yield Passage("details", "Details", laid_out(details))
 
 
 def _grounds(score: Score) -> Iterator[str]:
@@ -164,4 +167,4 @@ def _grounds(score: Score) -> Iterator[str]:
     for key, value in score.details.items():
         lone_vote = key == "votes" and isinstance(value, list) and len(value) == 1
         if not (lone_vote or value is None or value is False or value in said):
-            yield f"{key.replace('_', ' ').capitalize()}: {as_text(value)}"
+            yield f"{key.replace('_', ' ').capitalize()}: {laid_out(value)}"

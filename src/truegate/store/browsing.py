@@ -31,6 +31,11 @@ class BrowsedRun(StoredRun):
     def trials_at(self, positions: Sequence[int]) -> dict[int, Trial]:
         return {at: decode_trial(payload) for at, payload in self._at(trials, positions)}
 
+    def encoded(self) -> Iterator[tuple[int, bytes]]:
+        query = sa.select(rows.c.position, rows.c.payload).where(*self._shown(None))
+        for at, row in self._paged(query, rows.c.position):
+            yield at, self._codec.unseal(row)
+
     def encoded_with_trials(
         self, status: str | None
     ) -> Iterator[tuple[int, bytes, Callable[[], Trial]]]:
@@ -45,6 +50,7 @@ class BrowsedRun(StoredRun):
 
     def _shown(self, status: str | None) -> Iterator[sa.ColumnElement[bool]]:
         yield rows.c.run == self.key
+        yield rows.c.position >= 0  # The others are reruns.
         if self.status == "running":
             yield rows.c.final
         if status:

@@ -4,13 +4,13 @@ import heapq
 import os
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from truegate.analysis.calibration import RowKey, calibration
 from truegate.core.calibration import Calibration
 from truegate.core.errors import Refused
-from truegate.core.files import shown
+from truegate.core.files import File, shown
 from truegate.core.jsontext import MISSING, Json, as_text
 from truegate.core.paths import lookup
 from truegate.core.records import Row
@@ -30,6 +30,17 @@ class _Label(NamedTuple):
     place: str
     passed: bool | None
     input: str
+    output: str
+
+
+class Labelled(NamedTuple):
+    """A label, and the row that it is of. The file may show it beside `another_answer`."""
+
+    key: RowKey
+    position: int
+    passed: bool
+    place: str
+    another_answer: bool
 
 
 def calibrate(
@@ -37,14 +48,9 @@ def calibrate(
 ) -> Calibration:
     """Measure a run's grading, or one `grader`, against a file with an `id` and a `label` (pass or
     fail) for a random sample of its answers, and correct the pass rate for its errors."""
-    report, path = report_of(run, store), Path(labels).absolute()
-    given = _read_labels(path, repeated=report.plan.selection.repeated)
-    blank = sum(label.passed is None for label in given.values())
-    found = dict(_matched(report, given))
-    if not found:
-        raise Refused(
-            f"{shown(path)}: no answer of the run is labelled. Write pass or fail under `label`."
-        )
+    report = report_of(run, store)
+    matched, blank = read_labels(Path(labels).absolute(), report)
+    found = {it.key: it.passed for it in matched}
     warnings = []
     if blank:
         warnings.append(
@@ -52,6 +58,16 @@ def calibrate(
             "the sample is not random."
         )
     return calibration(report, found, grader, warnings)
+
+
+def read_labels(path: File, report: Report) -> tuple[list[Labelled], int]:
+    """The file's labels of answered rows, and how many of its records have no label."""
+    given = _read_labels(path, repeated=report.plan.selection.repeated)
+    if not (found := list(_matched(report, given))):
+        raise Refused(
+            f"{shown(path)}: no answer of the run is labelled. Write pass or fail under `label`."
+        )
+    return found, sum(label.passed is None for label in given.values())
 
 
 def sample_to_label(report: Report, size: int, seed: str) -> dict[int, Row]:
@@ -65,8 +81,8 @@ def sample_to_label(report: Report, size: int, seed: str) -> dict[int, Row]:
     return dict(rows)
 
 
-def _read_labels(path: Path, *, repeated: bool) -> dict[RowKey, _Label]:
-    if path.suffix.lower() not in _ENDINGS:
+def _read_labels(path: File, *, repeated: bool) -> dict[RowKey, _Label]:
+    if PurePath(path.name).suffix.lower() not in _ENDINGS:
         raise Refused(f"{shown(path)}: the ending picks the format. Use {', '.join(_ENDINGS)}.")
     labels: dict[RowKey, _Label] = {}
     for place, record in _records(path):
@@ -79,7 +95,9 @@ def _read_labels(path: Path, *, repeated: bool) -> dict[RowKey, _Label]:
             raise Refused(f"{place}: say which trial was labelled. Give its number as `repeat`.")
         if before := labels.get(key := (case_id, int(repeat or 0))):
             raise Refused(f"{place}: {before.place} labels the same answer. Delete one.")
-        labels[key] = _Label(place, _LABELS.get(word), _field(record, "input"))
+        labels[key] = _Label(
+            place, _LABELS.get(word), _field(record, "input"), _field(record, "output")
+        )
     return labels
 
 
@@ -92,7 +110,7 @@ _REMEDIES = {
 }
 
 
-def _records(path: Path) -> Iterator[tuple[str, Json]]:
+def _records(path: File) -> Iterator[tuple[str, Json]]:
     try:
         yield from read_records(path, Dataset(path=path.name, fields=Fields(input="label")))
     except Refused as refusal:
@@ -109,11 +127,11 @@ def _spellings(text: str) -> tuple[str, ...]:
     return text, visible(text), f"'{visible(text)}"
 
 
-def _matched(report: Report, given: dict[RowKey, _Label]) -> Iterator[tuple[RowKey, bool]]:
+def _matched(report: Report, given: dict[RowKey, _Label]) -> Iterator[Labelled]:
     left, by_input = dict(given), defaultdict[RowKey, list[RowKey]](list)
     for key, it in given.items():
         by_input[it.input, key[1]].append(key)
-    for row in report.rows:
+    for position, row in enumerate(report.rows):
         keys = [(name, row.repeat) for name in _spellings(row.case_id)]
         if (
             row.numbered
@@ -122,9 +140,11 @@ def _matched(report: Report, given: dict[RowKey, _Label]) -> Iterator[tuple[RowK
             same = [key for text in inputs for key in by_input.get((text, row.repeat), ())]
             keys = [it for it in keys if it in left and left[it].input in ("", *inputs)] + same
         if found := next((key for key in keys if key in left), None):
-            passed = left.pop(found).passed
+            place, passed, _, output = left.pop(found)
             if passed is not None and row.error is None:
-                yield (row.case_id, row.repeat), passed
+                spellings = ("", *_spellings(as_text(row.output)))
+                differs = output.split() not in [it.split() for it in spellings]
+                yield Labelled((row.case_id, row.repeat), position, passed, place, differs)
     for (case_id, _), label in left.items():
         raise Refused(
             f"{label.place}: run {report.run_id} has no such row of case {excerpt(case_id, 60)!r}. "

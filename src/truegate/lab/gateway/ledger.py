@@ -22,6 +22,7 @@ Use = Literal["gateway", "shadow", "try"]
 USES: tuple[Use, ...] = ("gateway", "shadow", "try")
 
 _COMMIT_SECONDS = 2
+_RETRY_SECONDS = 1
 
 
 class Payer(Struct, frozen=True):
@@ -81,6 +82,9 @@ class GatewayLedger:
         """Add to an account. The task says whether that was committed."""
         account.add(amounts)
         self._changed.add(account.id)
+        return self._commit_soon()
+
+    def _commit_soon(self) -> asyncio.Task[bool]:
         self._next = self._next or asyncio.create_task(self._commit())
         return self._next
 
@@ -98,6 +102,7 @@ class GatewayLedger:
             except FAILURES as error:
                 log.error("The gateway's ledger failed: %s", describe_failure(error))
                 self._changed |= names
+                asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._commit_soon)
                 return False
             self.failing = False
             return True

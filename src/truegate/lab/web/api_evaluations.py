@@ -42,7 +42,7 @@ def cancel_evaluation(lab: TheLab, id: FromPath[str]) -> Evaluation:
 
 @get("/{id:str}/estimate")
 def estimate_resume(
-    lab: TheLab, id: FromPath[str], retry_errors: FromQuery[bool] = False
+    lab: TheLab, id: FromPath[str], retry_errors: FromQuery[bool | None] = None
 ) -> Estimate:
     """What consent to a resume would cover."""
     return lab.evaluations.estimate_resume(id, retry_errors)
@@ -50,7 +50,7 @@ def estimate_resume(
 
 @post("/{id:str}/resume", status_code=202)
 def resume_evaluation(lab: TheLab, id: FromPath[str], data: Resumption = _NO_CONSENT) -> Evaluation:
-    """Go on from the saved rows. A call that was interrupted may be charged twice."""
+    """Go on from the saved rows, or redo those with errors. A call may be charged twice."""
     return lab.evaluations.resume(id, data)
 
 

@@ -1,5 +1,6 @@
 """The templates of the lab's pages, which build on those of a report."""
 
+import math
 from functools import cache, partial
 from importlib.resources import files
 from urllib.parse import urlencode
@@ -14,8 +15,8 @@ from truegate.lab.providers import advice
 from truegate.lab.web import routing
 from truegate.lab.web.access import AnyRequest, visitor_of
 from truegate.render import page
-from truegate.render.outline import badge, marks
-from truegate.render.transcript import transcript_of
+from truegate.render.outline import marks
+from truegate.render.transcript import Passage, transcript_of
 
 PAGE_SIZE = 25
 _ROW_CHARACTERS = 40_000
@@ -44,6 +45,19 @@ def _link(path: str, **query: object) -> str:
     return f"{path}?{given}" if given else path
 
 
+def _shared_start(first: list[Passage], second: list[Passage]) -> int:
+    """How many passages two conversations share before an answer, or before they part."""
+    pairs = enumerate(zip(first, second, strict=False))
+    parted = (at for at, (one, other) in pairs if one != other or one.title == "Answer")
+    return next(parted, min(len(first), len(second)))
+
+
+def _scale_for(rates: list[float]) -> tuple[float, float]:
+    """The ends of an axis on which these rates lie well apart, in whole even points."""
+    low, high = math.floor(min(rates) * 50 - 1), math.ceil(max(rates) * 50 + 1)
+    return max(low, 0) / 50, min(high, 50) / 50
+
+
 @cache
 def _environment() -> jinja2.Environment:
     shared = page.environment()
@@ -54,7 +68,8 @@ def _environment() -> jinja2.Environment:
     made.globals = shared.globals | {
         "link": _link,
         "advice": advice,
-        "badge_of": badge,
+        "shared_start": _shared_start,
+        "scale_for": _scale_for,
         "marks_of": marks,
         "transcript_of": partial(transcript_of, size=_ROW_CHARACTERS),
         "PAGE_SIZE": PAGE_SIZE,

@@ -32,7 +32,7 @@ class Once:
         ):
             await self._app(scope, receive, send)
             return
-        about = visitor_of(scope).role, scope["method"], scope["path"], key
+        about = visitor_of(scope).role, scope["method"], scope["path"], scope["query_string"], key
         name, receive = await self._read(repr(about).encode(), receive)
         reply: list[Message] = []
         while not reply and (earlier := self._replies.get(name)):

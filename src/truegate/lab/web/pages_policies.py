@@ -5,6 +5,7 @@ from contextlib import suppress
 from litestar.params import FromPath, FromQuery
 
 from truegate.core.errors import Refused
+from truegate.core.money import dollars
 from truegate.core.yamltext import as_yaml
 from truegate.engine.spend.admission import spend_of
 from truegate.lab.applications import NEW
@@ -27,6 +28,7 @@ from truegate.lab.web.drawing import (
     post_async,
 )
 from truegate.lab.web.routing import TheLab
+from truegate.store.ledger import COST
 
 
 def _reach(lab: Lab, revision: Revision) -> dict[str, object]:
@@ -127,6 +129,7 @@ def gateway(
     undelivered: FromQuery[bool] = False,
 ) -> Html:
     log, ledger = lab.gateway.log, lab.gateway.ledger
+    today = [(it, ledger.used_today(it.payer)) for it in lab.gateway.serving.all()]
     try:
         if id := id.strip():
             found = Page.of([log.get(id)], 0, 1)
@@ -141,7 +144,7 @@ def gateway(
         offset=offset,
         id=id,
         undelivered=undelivered,
-        serving=[(it, spend_of(ledger.used_today(it.payer))) for it in lab.gateway.serving.all()],
+        serving=[(it, spend_of(used), dollars(used.get(COST, 0))) for it, used in today],
         uncapped=_uncapped(lab),
         health=lab.gateway.health(),
         lost=log.lost,

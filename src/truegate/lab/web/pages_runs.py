@@ -1,45 +1,62 @@
-"""The pages that read runs: history, one run, two side by side, review, and spend."""
+"""The pages that read runs: the list, one run, one row, two side by side, review, and spend."""
 
-from collections import defaultdict
+import sys
+from collections import Counter
+from datetime import date
+from typing import Literal
 
 from litestar.params import FromPath, FromQuery
 
-from truegate.analysis.verdict import NOT_EVIDENCE
+from truegate.core.comparison import regressed_ids
 from truegate.core.errors import Refused
 from truegate.core.records import RowStatus
 from truegate.engine.spend.admission import spend_of
 from truegate.engine.spend.rounds import list_rounds
+from truegate.lab.comparing import Change, PairFilter
 from truegate.lab.errors import Conflict
-from truegate.lab.reviews import MAX_SAMPLE
-from truegate.lab.runs import Listed
+from truegate.lab.reviews import MAX_SAMPLE, blind
+from truegate.lab.row_search import NO_CATEGORY, RowFilter
+from truegate.lab.run_list import RunFilter, trends
+from truegate.lab.uploads import MAX_UPLOAD_BYTES
 from truegate.lab.values import MAX_PAGE
 from truegate.lab.web.access import AnyRequest
 from truegate.lab.web.drawing import PAGE_SIZE, Html, draw, draw_part, get
 from truegate.lab.web.routing import TheLab
 from truegate.render import outline
+from truegate.render.transcript import transcript_of
 
-_TRENDS = 3
-_TREND_RUNS = 60
 _TABS: tuple[RowStatus, ...] = ("fail", "indeterminate", "pass", "ungraded", "skipped")
 
 
-def _trends(runs: list[Listed]) -> dict[str, list[Listed]]:
-    """Oldest first. A stopped run's rate is of rows that never ran, so it has no place here."""
-    by_suite = defaultdict(list)
-    for run in runs:
-        whole = run.status != "stopped" and not set(run.labels).intersection(NOT_EVIDENCE)
-        if whole and run.interval:
-            by_suite[run.suite].append(run)
-    return dict([(suite, own[::-1]) for suite, own in by_suite.items() if own[1:]][:_TRENDS])
+def _day(text: str) -> date | None:
+    try:
+        return date.fromisoformat(text) if text else None
+    except ValueError:
+        raise Refused("That is not a date.", "Write it as 2026-01-31.") from None
 
 
 @get("/")
 def history(
-    lab: TheLab, request: AnyRequest, suite: FromQuery[str] = "", offset: FromQuery[int] = 0
+    lab: TheLab,
+    request: AnyRequest,
+    suite: FromQuery[str] = "",
+    since: FromQuery[str] = "",
+    until: FromQuery[str] = "",
+    id: FromQuery[str] = "",
+    offset: FromQuery[int] = 0,
 ) -> Html:
-    found = lab.runs.page(suite or None, offset, PAGE_SIZE)
-    trends = _trends(lab.runs.page(suite or None, 0, _TREND_RUNS).items)
-    return draw("runs", request, found=found, offset=offset, suite=suite, trends=trends)
+    wanted, every = RunFilter(suite, _day(since), _day(until), id), lab.run_list.recent(RunFilter())
+    return draw(
+        "runs",
+        request,
+        found=lab.run_list.page(wanted, offset, PAGE_SIZE),
+        offset=offset,
+        query={"suite": suite, "since": since, "until": until, "id": id},
+        suites=sorted(filter(None, {suite, *(it.suite for it in every)})),
+        trends=[]
+        if id
+        else trends(every if wanted == RunFilter() else lab.run_list.recent(wanted)),
+    )
 
 
 @get("/runs/{id:str}")
@@ -47,29 +64,63 @@ def run(
     lab: TheLab,
     request: AnyRequest,
     id: FromPath[str],
-    status: FromQuery[RowStatus | None] = None,
+    status: FromQuery[Literal[RowStatus, "regressed", "all"] | None] = None,
     search: FromQuery[str] = "",
+    category: FromQuery[str] = "",
     offset: FromQuery[int] = 0,
 ) -> Html:
     """It reads the head and one page of rows. What needs every row is fetched after."""
     opened = lab.runs.open(id)
-    listed, report = lab.runs.listed(opened), opened.stored.report()
+    listed, report = lab.run_list.listed(opened), opened.stored.report()
     values = {"run": listed, "dataset": opened.dataset, "plan": opened.stored.plan}
     if listed.status == "quarantined":
-        return draw("quarantine", request, **values)
+        file, change = lab.runs.quarantine(opened.stored)
+        return draw("quarantine", request, **values, file=file, change=change)
     counts = opened.stored.counts()
-    status = status or next((tab for tab in _TABS if counts[tab]), "fail")
+    if not status:
+        status = "all" if search or category else next((it for it in _TABS if counts[it]), "all")
+    wanted = RowFilter(None if status == "all" else status, search, category)
     return draw(
         "run",
         request,
         **values,
         outline=report and outline.of_report(report),
         tabs={tab: counts[tab] for at, tab in enumerate(_TABS) if at < 3 or counts[tab]},
-        status=status,
-        search=search,
+        regressed=set(regressed_ids(report.comparison if report else None)),
+        categories=[it or NO_CATEGORY for it in opened.stored.plan.selection.categories],
+        labels=lab.labels.of(opened) if report else {},
+        query={"status": status, "search": search, "category": category},
         offset=offset,
-        found=lab.runs.rows(id, status, search, offset, PAGE_SIZE),
+        found=lab.rows.page(id, wanted, offset, PAGE_SIZE),
     )
+
+
+@get("/runs/{id:str}/rows/{position:int}")
+def row(
+    lab: TheLab,
+    request: AnyRequest,
+    id: FromPath[str],
+    position: FromPath[int],
+    unscored: FromQuery[bool] = False,
+) -> Html:
+    """Whole. A reviewer comes to it `unscored`."""
+    found, opened = lab.rows.row(id, position).row, lab.runs.open(id)
+    head, repeated = opened.stored.head, opened.stored.plan.selection.repeated
+    return draw(
+        "row",
+        request,
+        run=lab.run_list.listed(opened),
+        told=transcript_of(blind(found) if unscored else found, sys.maxsize, repeated=repeated),
+        unscored=unscored,
+        problem="" if unscored else found.error or "",
+        regressed=head and found.case_id in regressed_ids(head.comparison),
+        label=head and lab.labels.of(opened).get(position),
+    )
+
+
+@get("/parts/runs/{id:str}/progress")
+def progressed(lab: TheLab, id: FromPath[str]) -> Html:
+    return draw_part("run:progress", lab.run_list.get(id), True)
 
 
 @get("/parts/runs/{id:str}/check")
@@ -83,7 +134,18 @@ def checked(lab: TheLab, id: FromPath[str]) -> Html:
 
 @get("/parts/runs/{id:str}/sweep")
 def swept(lab: TheLab, id: FromPath[str]) -> Html:
-    return draw_part("run:sweep", lab.runs.sweep(id))
+    found = lab.runs.sweep(id)
+    detectors = lab.runs.open(id).stored.plan.target["scoring"]["detectors"]
+    fixed = [
+        it["id"] for it in detectors if it["enabled"] and it["thresholds"]["review"] is not None
+    ]
+    return draw_part("run:sweep", found, fixed)
+
+
+@get("/parts/runs/{id:str}/labels")
+def labelled(lab: TheLab, id: FromPath[str]) -> Html:
+    counts = Counter(lab.labels.of(lab.runs.ended(id)).values())
+    return draw_part("run:labels", id, counts, lab.reviews.disagreements(id, None))
 
 
 @get("/compare")
@@ -92,20 +154,25 @@ def compare(
     request: AnyRequest,
     first: FromQuery[str] = "",
     second: FromQuery[str] = "",
+    change: FromQuery[Literal[Change, "less_strict"] | None] = None,
+    search: FromQuery[str] = "",
+    category: FromQuery[str] = "",
     offset: FromQuery[int] = 0,
 ) -> Html:
-    named = [lab.runs.listed(lab.runs.open(it)) for it in (first, second) if it]
-    newest = lab.runs.page(None, 0, MAX_PAGE).items
-    found = None
-    if first and second:
-        found = lab.comparisons.side_by_side(first, second, offset, PAGE_SIZE)
+    named = [lab.run_list.get(it) for it in (first, second) if it]
+    newest = lab.run_list.page(RunFilter(), 0, MAX_PAGE).items
+    unfinished, found = [it for it in named if not it.is_finished], None
+    if first and second and not unfinished:
+        wanted = PairFilter(change, search, category)
+        found = lab.comparisons.side_by_side((first, second), wanted, offset, PAGE_SIZE)
     return draw(
         "compare",
         request,
-        choices={it.id: it for it in (*newest, *named) if it.verdict},
+        choices={it.id: it for it in (*newest, *named) if it.is_finished or it in named},
         named=named,
-        first=first,
-        second=second,
+        unfinished=unfinished,
+        both={"first": first, "second": second},
+        query={"change": change, "search": search, "category": category},
         offset=offset,
         found=found,
         outline=found and found.comparison and outline.of_comparison(found.comparison),
@@ -119,30 +186,33 @@ def review(lab: TheLab, request: AnyRequest, id: FromPath[str], size: FromQuery[
     return draw(
         "review",
         request,
-        run=lab.runs.listed(opened),
+        run=lab.run_list.listed(opened),
         answers=answers,
         graders=list(head.summary.graders) if head else [],
+        rubrics={it["name"]: it["rubric"] for it in opened.stored.plan.graders if it.get("rubric")},
         larger=min(size * 2, MAX_SAMPLE) if len(answers) == size < MAX_SAMPLE else None,
+        most_bytes=MAX_UPLOAD_BYTES,
     )
 
 
 @get("/parts/runs/{id:str}/calibration")
 def calibrated(lab: TheLab, id: FromPath[str], grader: FromQuery[str] = "") -> Html:
-    if not lab.reviews.labelled(id):
-        raise Refused("Label some answers first.")
-    return draw_part("run:calibration", lab.reviews.calibration(id, grader))
+    found = lab.reviews.calibration(id, grader)
+    return draw_part("run:calibration", found, lab.reviews.disagreements(id, grader or None))
 
 
 @get("/spend")
-def spend(lab: TheLab, request: AnyRequest) -> Html:
-    runs = lab.runs.page(None, 0, MAX_PAGE).items
+def spend(lab: TheLab, request: AnyRequest, offset: FromQuery[int] = 0) -> Html:
     return draw(
         "spend",
         request,
         rounds=[(account, spend_of(account.used)) for account in list_rounds(lab.store)],
-        paid=[it for it in runs if it.spend.answer_calls + it.spend.judge_calls],
-        among=len(runs),
+        found=lab.spend.page(offset, PAGE_SIZE),
+        offset=offset,
     )
 
 
-handlers = [history, run, checked, swept, compare, review, calibrated, spend]
+handlers = [
+    *(history, run, row, progressed, checked, swept, labelled),
+    *(compare, review, calibrated, spend),
+]

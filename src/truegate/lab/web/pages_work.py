@@ -40,7 +40,7 @@ def dataset(
         version=lab.datasets.get(id),
         found=lab.datasets.cases(id, offset, PAGE_SIZE),
         offset=offset,
-        runs=lab.runs.of_dataset(id),
+        runs=lab.run_list.of_dataset(id),
     )
 
 
@@ -57,7 +57,11 @@ def listed_evaluations(lab: TheLab, offset: FromQuery[int] = 0) -> Html:
 
 @get("/new/evaluation")
 def new_evaluation(
-    lab: TheLab, request: AnyRequest, dataset: FromQuery[str] = "", policy: FromQuery[str] = ""
+    lab: TheLab,
+    request: AnyRequest,
+    dataset: FromQuery[str] = "",
+    policy: FromQuery[str] = "",
+    revision: FromQuery[int] = 0,
 ) -> Html:
     revisions = [it for history in lab.policies.all() for it in history.revisions]
     published = [it for it in revisions if it.status == "published"]
@@ -65,7 +69,9 @@ def new_evaluation(
         "evaluation_new",
         request,
         versions=lab.datasets.all()[:MAX_PAGE],
-        published=sorted(published, key=lambda it: it.id != policy),
+        published=sorted(
+            published, key=lambda it: (it.id != policy, (it.id, it.revision) != (policy, revision))
+        ),
         applications=lab.applications.all(),
         dataset=dataset,
     )
@@ -79,9 +85,16 @@ def estimated(lab: TheLab, data: Order) -> Html:
 @get("/evaluations/{id:str}")
 def evaluation(lab: TheLab, request: AnyRequest, id: FromPath[str]) -> Html:
     found = lab.evaluations.get(id)
-    runs = [lab.runs.listed(lab.runs.open(it)) for it in found.runs]
+    runs = list(map(lab.run_list.get, found.runs))
     kept = next((it for it in lab.datasets.all() if it.id == found.dataset_id), None)
-    return draw("evaluation", request, evaluation=found, runs=runs, dataset=kept)
+    return draw(
+        "evaluation",
+        request,
+        evaluation=found,
+        runs=runs,
+        dataset=kept,
+        failures=lab.evaluations.failures(found),
+    )
 
 
 @get("/parts/evaluations/{id:str}")
@@ -92,7 +105,10 @@ def progressed(lab: TheLab, id: FromPath[str]) -> Html:
 @get("/parts/evaluations/{id:str}/estimate")
 def estimated_resume(lab: TheLab, id: FromPath[str], retry_errors: FromQuery[bool] = False) -> Html:
     estimate = lab.evaluations.estimate_resume(id, retry_errors)
-    return draw_part("evaluation:consent", estimate, "Resume")
+    is_complete = lab.evaluations.get(id).status == "complete"
+    return draw_part(
+        "evaluation:consent", estimate, "Redo the failed calls" if is_complete else "Resume"
+    )
 
 
 handlers = [

@@ -6,7 +6,7 @@ for (const browser of document.querySelectorAll(".browser")) {
   const control = (name) => browser.querySelector(`[name="${name}"]`);
   const rows = [...browser.querySelectorAll(".row")];
   const texts = rows.map((row) => row.textContent.toLowerCase());
-  let page = 0;
+  let [page, reordered] = [0, false];
 
   const fits = (row, name) => {
     const select = control(name);
@@ -15,9 +15,14 @@ for (const browser of document.querySelectorAll(".browser")) {
 
   const show = () => {
     const wanted = control("text").value.trim().toLowerCase();
-    const found = rows.filter(
+    let found = rows.filter(
       (row, index) => fits(row, "status") && fits(row, "category") && texts[index].includes(wanted),
     );
+    // The case that the search names comes before those that only mention it.
+    const named = found.filter((row) => row.querySelector("b").textContent.toLowerCase() === wanted);
+    found = [...new Set([...named, ...found])];
+    if (named.length || reordered) browser.querySelector(".pager").before(...new Set([...named, ...rows]));
+    reordered = named.length > 0;
     const last = Math.max(Math.ceil(found.length / PAGE) - 1, 0);
     page = Math.min(Math.max(page, 0), last);
     const shown = new Set(found.slice(page * PAGE, (page + 1) * PAGE));
