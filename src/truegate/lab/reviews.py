@@ -91,8 +91,8 @@ class Reviews:
             self._runs.derived(_drawn, run_id)[: len(answers)]
         ):
             warnings.append(
-                "Some answers of the sample were passed over. If those were the hard ones, the "
-                "sample is not random."
+                "Some answers of the sample were passed over. If those were the hard ones, or if "
+                "answers were labelled because they had failed, the sample is not random."
             )
         given = {(it.id, it.repeat): it.label == "pass" for it in answers}
         return calibration(report, given, grader or None, warnings)

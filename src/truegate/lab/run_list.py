@@ -30,10 +30,16 @@ RECENT = 500
 _TREND_RUNS = 60
 
 
+class Mean(Struct, frozen=True):
+    mean: float
+    interval: tuple[float, float] | None
+
+
 class Listed(Struct, frozen=True, kw_only=True):
     """A run in a line. Without a report, as in a quarantine, it has no verdict and no scores.
 
     Of its planned `rows`, so many are `done`. `part` says which cases it took, if not all.
+    `budgets` holds the `min` and the `max` of each metric that has one.
     """
 
     id: str
@@ -55,6 +61,8 @@ class Listed(Struct, frozen=True, kw_only=True):
     accuracy: float | None = None
     interval: Interval | None = None
     indeterminate: int | None = None
+    means: dict[str, Mean] = {}
+    budgets: dict[str, dict[str, float]] = {}
 
     @property
     def is_finished(self) -> bool:
@@ -189,4 +197,13 @@ def _scored(line: Listed, head: Head) -> Listed:
         accuracy=summary.accuracy,
         interval=summary.interval,
         indeterminate=summary.indeterminate,
+        means={
+            name: Mean(it.mean, it.interval)
+            for name, it in summary.metrics.items()
+            if it.mean is not None
+        },
+        budgets={
+            name: {key: end for key, end in (("min", it.min), ("max", it.max)) if end is not None}
+            for name, it in head.plan.gate.metrics.items()
+        },
     )

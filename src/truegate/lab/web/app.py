@@ -29,6 +29,7 @@ from truegate.lab.web import (
     api_runs,
     drawing,
     pages_policies,
+    pages_results,
     pages_runs,
     pages_work,
     signing_in,
@@ -102,7 +103,12 @@ def application(lab: Lab, started: Callable[[], None]) -> ASGIApp:
     app = Litestar(
         [
             *(api_datasets.router, *api_policies.routers, api_evaluations.router, api_runs.router),
-            *(*pages_runs.handlers, *pages_policies.handlers, *pages_work.handlers),
+            *(
+                *pages_runs.handlers,
+                *pages_results.handlers,
+                *pages_policies.handlers,
+                *pages_work.handlers,
+            ),
             *(*signing_in.handlers, health, static),
         ],
         dependencies={"lab": Provide(lambda: lab, sync_to_thread=False)},

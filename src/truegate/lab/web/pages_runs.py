@@ -1,6 +1,5 @@
 """The pages that read runs: the list, one run, one row, two side by side, review, and spend."""
 
-import sys
 from collections import Counter
 from datetime import date
 from typing import Literal
@@ -14,7 +13,7 @@ from truegate.engine.spend.admission import spend_of
 from truegate.engine.spend.rounds import list_rounds
 from truegate.lab.comparing import Change, PairFilter
 from truegate.lab.errors import Conflict
-from truegate.lab.reviews import MAX_SAMPLE, blind
+from truegate.lab.reviews import MAX_SAMPLE
 from truegate.lab.row_search import NO_CATEGORY, RowFilter
 from truegate.lab.run_list import RunFilter, trends
 from truegate.lab.uploads import MAX_UPLOAD_BYTES
@@ -23,7 +22,6 @@ from truegate.lab.web.access import AnyRequest
 from truegate.lab.web.drawing import PAGE_SIZE, Html, draw, draw_part, get
 from truegate.lab.web.routing import TheLab
 from truegate.render import outline
-from truegate.render.transcript import transcript_of
 
 _TABS: tuple[RowStatus, ...] = ("fail", "indeterminate", "pass", "ungraded", "skipped")
 
@@ -92,29 +90,6 @@ def run(
         query={"status": status, "search": search, "category": category},
         offset=offset,
         found=lab.rows.page(id, wanted, offset, PAGE_SIZE),
-    )
-
-
-@get("/runs/{id:str}/rows/{position:int}")
-def row(
-    lab: TheLab,
-    request: AnyRequest,
-    id: FromPath[str],
-    position: FromPath[int],
-    unscored: FromQuery[bool] = False,
-) -> Html:
-    """Whole. A reviewer comes to it `unscored`."""
-    found, opened = lab.rows.row(id, position).row, lab.runs.open(id)
-    head, repeated = opened.stored.head, opened.stored.plan.selection.repeated
-    return draw(
-        "row",
-        request,
-        run=lab.run_list.listed(opened),
-        told=transcript_of(blind(found) if unscored else found, sys.maxsize, repeated=repeated),
-        unscored=unscored,
-        problem="" if unscored else found.error or "",
-        regressed=head and found.case_id in regressed_ids(head.comparison),
-        label=head and lab.labels.of(opened).get(position),
     )
 
 
@@ -213,6 +188,6 @@ def spend(lab: TheLab, request: AnyRequest, offset: FromQuery[int] = 0) -> Html:
 
 
 handlers = [
-    *(history, run, row, progressed, checked, swept, labelled),
+    *(history, run, progressed, checked, swept, labelled),
     *(compare, review, calibrated, spend),
 ]
