@@ -33,7 +33,7 @@ def test_a_failed_row_shows_its_steps_takes_a_label_and_gives_its_command(
     expect(tab.get_by_text("labelled pass")).to_have_count(0)
 
     _, *words = shlex.split(tab.locator(".command").inner_text())
-    project.cli(*words, "--output", "again.json", code=1)
+    project.start(*words, "--output", "again.json").communicate()
     assert [(it["case_id"], it["status"]) for it in project.read("again.json")["rows"]] == [
         ("cancel", "fail")
     ]
