@@ -58,7 +58,7 @@ class Replay:
         self._found: defaultdict[bytes, list[_Found]] = defaultdict(list)
         for trial in trials:
             for call in trial.calls:
-                key = self._key(call.by, call.to, jsontext.encode(call.request), trial.repeat)
+                key = self._key(call.by, call.to, call.request, trial.repeat)
                 if not (found := self._found[key]) or found[-1].trial is not trial:
                     found.append(_Found(trial, []))
                 found[-1].calls.append(call)
@@ -66,7 +66,8 @@ class Replay:
     def _ignores(self, by: str) -> bool:
         return bool(self._matched) and by in (TARGET, "import")
 
-    def _key(self, by: str, to: str, body: bytes, repeat: int) -> bytes:
+    def _key(self, by: str, to: str, request: Json, repeat: int) -> bytes:
+        body = jsontext.encode_sorted(request)  # A formatter may have sorted the file's keys.
         # Which name the limit has depends on the server, and a replay has none.
         body = body.replace(b'"max_completion_tokens":', b'"max_tokens":')
         text = self._matched(body) if self._matched and self._ignores(by) else body
@@ -74,7 +75,7 @@ class Replay:
 
     def answer(self, to: str, asked: Json, trial: TrialContext) -> Outcome:
         case, by = trial.case, trial.grader or TARGET
-        key = self._key(by, to, jsontext.encode(asked), case.repeat)
+        key = self._key(by, to, asked, case.repeat)
         drawn = trial.drawn = trial.drawn or {}
         drawn[key] = (times := drawn.get(key, 0)) + 1
         found = [
@@ -105,7 +106,7 @@ class Replay:
         if not differences:
             return f"it has no call by the {by}"
         if not (nearest := min(differences, key=len)):
-            return "only another case made it, or its keys were in another order"
+            return "it was made only for another case or repeat"
         more = f" (and in {counted(len(nearest) - 1, 'other place')})" * (len(nearest) > 1)
         return f"the nearest{'' if own else ', of another case,'} differs at {nearest[0]}{more}"
 
