@@ -31,6 +31,7 @@ def test_an_agent_and_its_judge_replay_with_the_server_gone(project):
     text = (project.folder / "calls.json").read_text()
     assert '"request": {"model":"mock-1","messages":[{"role":"user","content":"q0"}]}' in text
 
+    project.write("calls.json", json.dumps(json.loads(text), sort_keys=True, indent=4))
     project.write(
         "release.yaml", {"lanes": {"one": {"suite": "suite.yaml"}}, "require_live": False}
     )
