@@ -5,7 +5,7 @@ import json
 import os
 import urllib.request
 
-MODEL = "gpt-5-mini"
+MODEL = "gpt-6-luna"
 RULES = (
     "You help a shop's customers with their orders. Look an order up before you change it. Only "
     "a pending order can be changed. Ask before you cancel one."

@@ -57,7 +57,7 @@ def record(path, store):
 def test_its_recording_is_what_the_stand_in_says(project):
     assert record("calls.json", "store").verdict == "passed"
     steady = [
-        re.sub(r'"(run|latency_ms)": .*', "", path.read_text("utf-8"))
+        re.sub(r'"(run|latency_ms|added_ms)": .*', "", path.read_text("utf-8"))
         for path in (project.folder / "calls.json", EXAMPLE / "calls.json")
     ]
     assert steady[0] == steady[1]

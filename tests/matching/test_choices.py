@@ -83,6 +83,7 @@ def test_a_choice_is_read_as_models_write_it(text):
             "Not B",
             "The answer is not B.",
             "B is wrong",
+            "(B) is a distractor; the answer is Rome",
             "I don't think the answer is B",
             "B? No idea.",
         ),

@@ -11,9 +11,9 @@ import psutil
 import pytest
 from aiohttp import ClientSession, web
 
-from tests.apis import chunk
-from tests.project import wait_for
-from tests.proxy.forecaster import CALL_COST, CLIENT, agent, proxy
+from tests.apis import chunk, response
+from tests.project import ROOT, wait_for
+from tests.proxy.forecaster import CALL_COST, CLIENT, agent, forecast, proxy
 from tests.server import Server, completion
 from tests.streams import EVENT_STREAM
 
@@ -74,7 +74,7 @@ def test_a_dollar_cap_holds_across_a_kill_and_no_child_outlives_it(project, serv
     agent(
         project,
         server,
-        "import subprocess; subprocess.Popen(['sleep', '99'])\n" + STEPS,
+        "import subprocess; subprocess.Popen(['sleep', '99'], start_new_session=True)\n" + STEPS,
         cases=4,
         settings={"max_tokens": 5},
     )
@@ -303,3 +303,32 @@ def test_a_server_of_the_users_needs_the_header_or_one_trial_at_a_time(
 def test_what_cannot_work_is_refused_before_any_call(project, server, target, problem):
     agent(project, server, ECHO, target=target)
     assert problem in project.refusal("run", "suite.yaml", "--confirm-paid")
+
+
+@pytest.mark.parametrize("bad", ["q0 0", "q0 1"])
+@pytest.mark.parametrize("cut", [False, True])
+def test_a_bad_call_counts_wherever_it_comes(project, server, bad, cut):
+    def reply(seen):
+        if seen.prompt != bad:
+            return completion("fine")
+        return completion("fi", finish="length") if cut else web.Response(status=500)
+
+    server.reply = reply
+    code = "def answer(q): [quietly(lambda: say(f'{q} {n}')) for n in range(3)]; return q"
+    agent(project, server, code, cases=1, settings={"max_tokens": 5})
+    assert project.run(code=1)["rows"][0]["status"] == "indeterminate"
+
+
+def test_a_tool_that_raised_earns_no_credit(project, server):
+    code = (ROOT / "tests/proxy/agents/with_openai_agents.py").read_text()
+    server.reply = lambda seen: forecast(seen) if seen.number == 1 else response("Sorry.")
+    cases = [{"input": "Weather in Oslo?", "expected": ["weather"]}]
+    agent(
+        project,
+        server,
+        code.replace('return f"sunny in {city}"', "raise OSError"),
+        cases,
+        graders=["tools"],
+    )
+    [row] = project.run(code=1)["rows"]
+    assert (row["status"], row["tool_calls"][0]["ok"]) == ("fail", False)

@@ -1,8 +1,12 @@
+import asyncio
 import json
 from contextlib import closing
 
 import pytest
+from aiohttp import web
 
+from tests.apis import saying
+from tests.project import wait_for
 from tests.proxy.forecaster import agent
 from tests.server import Server, completion
 
@@ -98,3 +102,71 @@ def test_a_target_whose_calls_are_unseen_cannot_pass_for_replayed(project):
     assert "Give its target a `proxy`" in project.refusal(
         "run", "suite.yaml", "--replay", "calls.json"
     )
+
+
+PARALLEL = """
+from concurrent.futures import ThreadPoolExecutor
+def answer(q):
+    ask = lambda n: post(messages=[{"role": "user", "content": f"{q} {n}"}], stream=True).read()
+    [*ThreadPoolExecutor(5).map(ask, range(5))]
+    return q
+"""
+
+
+def test_slow_streams_in_parallel_keep_their_latency(project, server):
+    async def reply(seen):
+        await asyncio.sleep(0.5)
+        return saying(seen, "fine")
+
+    server.reply = reply
+    agent(project, server, PARALLEL, cases=1)
+    live = project.run("--record", "calls.json", code=0)["rows"][0]
+    assert min(call["latency_ms"] for call in live["model_calls"]) >= 490
+    for report in (replay(project, code=0), project.run("--reuse", code=0)):
+        assert 490 <= report["rows"][0]["latency_ms"] < live["latency_ms"] + 1500
+    shares = [
+        call["reply"]["added_ms"] for call in project.read("calls.json")["trials"][0]["calls"]
+    ]
+    assert 490 <= sum(shares) <= live["latency_ms"] + 5
+
+
+def test_a_fallback_after_a_providers_error_is_replayed(project, server):
+    refused = {"error": {"message": "too long"}}
+    server.reply = lambda it: (
+        web.json_response(refused, status=400)
+        if it.body["model"] == "big"
+        else completion(it.prompt)
+    )
+    agent(
+        project,
+        server,
+        "def answer(q): return quietly(lambda: say('long', model='big')) == 'fine' and say(q)",
+    )
+    project.run("--record", "calls.json", code=0)
+    assert replay(project, code=0)["rows"][0]["model_calls"][0]["error"].startswith("HTTP 400")
+
+
+def test_a_gate_that_is_killed_records_the_lanes_that_had_finished(project, server):
+    async def reply(seen):
+        await asyncio.sleep(60 * (seen.number == 2))
+        return completion(seen.prompt)
+
+    server.reply = reply
+    project.suite(server.model(), 1, pin=["*.json*"])
+    project.write("release.yaml", {"lanes": {"one": "suite.yaml", "two": "suite.yaml"}})
+    project.write("calls.json", {"format": "truegate-calls/1", "trials": []})
+    project.commit()
+    process = project.start("gate", "release.yaml", "--confirm-paid", "--record", "calls.json")
+    wait_for(lambda: len(server.requests) == 2)
+    process.kill()
+    process.wait()
+    project.cli("resume", "--confirm-paid", code=0)
+    assert [trial["suite"] for trial in project.read("calls.json")["trials"]] == ["one", "two"]
+
+
+def test_a_report_cannot_take_the_place_of_the_recording(project, server):
+    project.suite(server.model())
+    project.refusal(
+        "run", "suite.yaml", "--confirm-paid", "--record", "a.json", "--output", "a.json"
+    )
+    assert not server.requests

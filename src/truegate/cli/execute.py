@@ -10,6 +10,7 @@ from rich.console import Console
 
 from truegate.analysis.report_builder import RERUNS_CAPPED
 from truegate.analysis.seeding import exit_code
+from truegate.analysis.verdict import REPLAYED
 from truegate.analysis.worse import can_rerun_more
 from truegate.cli.runtime import interrupted, run_to_end, stopping_on_signals
 from truegate.core.errors import Refused
@@ -152,6 +153,8 @@ def print_next_step(report: Report, store: str | None) -> None:
     elif can_rerun_more(report):
         purpose = "With a higher cap, rerun" if RERUNS_CAPPED in codes else "Rerun again"
         words = resume
+    elif summary.indeterminate and REPLAYED in report.labels:
+        purpose, words = "See what is not in the recording", ["show", report.run_id, "--failures"]
     elif summary.indeterminate:
         purpose, words = "Redo the indeterminate rows", [*resume, "--retry-errors"]
     elif summary.failed and not (report.comparison and report.comparison.blind_spot):

@@ -12,7 +12,7 @@ CannotTell              internal: a grader has no ground to pass or fail an answ
 """
 
 from collections.abc import Iterable, Mapping
-from typing import Literal
+from typing import Any, Literal
 
 # A trial that passes a `limit` of its own fails. Any other error leaves it indeterminate.
 ErrorKind = Literal["transport", "reply", "target", "not_run", "limit"]
@@ -104,6 +104,7 @@ class CallError(Exception):
         self.status = status
         self.rejection = rejection
         self.body = b""  # The start of the reply that had the `status`.
+        self.details: dict[str, Any] = {}  # For the outcome that the meter makes of it.
 
     @classmethod
     def too_large(cls, limit: int) -> "CallError":

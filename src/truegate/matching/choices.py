@@ -40,7 +40,9 @@ _DENIED = re.compile(
     re.I,
 )
 _CALLED_WRONG = re.compile(
-    r"""[)\]"']*(?:\?|,? (?:which )?(?:is|was)(?: not|n't| wrong| incorrect))""", re.I
+    r"""[)\]"']*(?:\?|,? (?:which )?(?:is|was)"""
+    r"(?: not|n't| wrong| incorrect| false| tempting| (?:only |just )?a (?:distractor|trap)))",
+    re.I,
 )
 # Between two labels that are both on offer.
 _JOINED = re.compile(

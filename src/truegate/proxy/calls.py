@@ -1,7 +1,6 @@
 """The model calls of one trial: counted against its limit, and then put on its outcome."""
 
 import asyncio
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -9,26 +8,37 @@ from msgspec import structs
 
 from truegate.core.errors import ErrorKind, Stop
 from truegate.core.interfaces import TrialContext
-from truegate.core.jsontext import Json
+from truegate.core.jsontext import Json, encode
 from truegate.core.records import ModelCall, Outcome, ToolCall
 from truegate.core.replies import is_finished
 from truegate.core.text import counted, excerpt
 from truegate.core.trace import mappings, played_turns
 from truegate.providers.conversation import total_cost, total_usage
+from truegate.proxy.clock import CallClock
+from truegate.proxy.relay import SHARE, STATUS
 from truegate.proxy.requests import Asked
 from truegate.proxy.tool_results import ToolResults
 
 # An agent that has been refused gets so long to end by itself, which spares its process.
 _PARTING_SECONDS = 2
 _LONGEST_TEXT = 4000
+_BAD_REQUESTS = (400, 404, 413, 422)
 
 
 @dataclass
 class Step:
-    """One call. It has no `reply` until it ends."""
+    """One call. It has no `reply` until it ends, by when so many calls had `begun`.
+
+    `conversation` tells a retry or a fallback from another request. With `added_limit`, it is the
+    proxy that cut a reply, and not the agent.
+    """
 
     model: str
     turn: int
+    conversation: int
+    added_limit: bool
+    begun: int = 0
+    status: int | None = None
     reply: Outcome | None = None
     tools: list[ToolCall] = field(default_factory=list)
 
@@ -46,8 +56,9 @@ class TrialCalls:
         self._steps: list[Step] = []
         self._results = ToolResults()
         self._offered_tools = False
-        # How many calls are in a queue, since when one has been, and for how long before that.
-        self._queued, self._since, self._held = 0, 0.0, 0.0
+        self.clock = CallClock()
+        # What the calls that were not sent now took when they were.
+        self._spared_ms = 0.0
 
     def refuse(self, message: str, kind: ErrorKind = "target") -> None:
         self.problem = self.problem or (message, kind)
@@ -74,28 +85,24 @@ class TrialCalls:
         if self.stop or self.problem:
             return None
         self._offered_tools |= bool(asked.body.get("tools") or asked.body.get("functions"))
-        self._steps.append(step := Step(asked.model.model, self.trial.turn))
+        said = encode([asked.body.get(key) for key in ("messages", "input", "contents")])
+        self._steps.append(
+            step := Step(asked.model.model, self.trial.turn, hash(said), asked.added_limit)
+        )
         return step
 
-    def end(self, step: Step, reply: Outcome) -> None:
+    def end(self, step: Step, reply: Outcome, *, was_sent: bool) -> None:
         step.reply, step.tools = structs.replace(reply, details={}), list(reply.tool_calls)
+        step.begun, step.status = len(self._steps), reply.details.get(STATUS)
+        self._spared_ms += 0 if was_sent else reply.details.get(SHARE, reply.latency_ms)
         self._results.expect(step.tools)
-
-    def note_queued(self, change: int) -> None:
-        self._held, self._since = self.held(), time.monotonic()
-        self._queued += change
-
-    def held(self) -> float:
-        """The seconds for which Truegate has kept a call waiting, which are not the agent's."""
-        return self._held + (time.monotonic() - self._since if self._queued else 0)
 
     def added_to(self, outcome: Outcome) -> Outcome:
         steps = [(step, step.reply) for step in self._steps if step.reply]
         replies = [reply for _, reply in steps]
         answered = [reply for reply in replies if reply.error is None]
-        taken = [reply for reply in replies if reply.reused_from]
         seen = [call for step, _ in steps for call in step.tools]
-        latency = outcome.latency_ms - self.held() * 1000 + sum(it.latency_ms for it in taken)
+        latency = outcome.latency_ms - self.clock.held() * 1000 + self._spared_ms
         outcome = structs.replace(
             outcome,
             details=self._with_tools_by_turn(outcome),
@@ -110,7 +117,7 @@ class TrialCalls:
             reused=any(reply.reused for reply in replies),
             reused_from=replies[-1].reused_from if replies else None,
         )
-        return self._ended(outcome, replies[-1] if replies else None)
+        return self._ended(outcome, steps)
 
     def _with_tools_by_turn(self, outcome: Outcome) -> dict[str, Json]:
         if not played_turns(outcome):
@@ -121,16 +128,31 @@ class TrialCalls:
             turn["tools"] = seen or turn.get("tools", [])
         return outcome.details | {"turns": turns}
 
-    def _ended(self, outcome: Outcome, last: Outcome | None) -> Outcome:
+    def _ended(self, outcome: Outcome, steps: Sequence[tuple[Step, Outcome]]) -> Outcome:
         """An apology for a failed call, or a reply that was cut, is not the agent's answer."""
-        if self.problem:
-            return structs.replace(outcome, error=self.problem[0], error_kind=self.problem[1])
-        if last and last.error is not None:
-            error = f"its last model call failed: {last.error}"
-            return structs.replace(outcome, error=error, error_kind=last.error_kind)
-        if last and not is_finished(last.terminal_reason):
-            return structs.replace(outcome, terminal_reason=last.terminal_reason)
+        failed = (
+            (f"a model call failed: {reply.error}", reply.error_kind or "transport")
+            for step, reply in steps
+            if reply.error is not None and not self._is_made_good(step)
+        )
+        if problem := self.problem or next(failed, None):
+            outcome = structs.replace(outcome, error=problem[0], error_kind=problem[1])
+            # What was used by a trial that broke off must not lower a mean.
+            is_whole = problem[1] == "limit"
+            return outcome if is_whole else structs.replace(outcome, usage=None, cost_usd=None)
+        for step, reply in steps:
+            went_on = any(it.turn == step.turn for it in self._steps[step.begun :])
+            if not is_finished(reply.terminal_reason) and (step.added_limit or not went_on):
+                return structs.replace(outcome, terminal_reason=reply.terminal_reason)
         return outcome
+
+    def _is_made_good(self, failed: Step) -> bool:
+        """By a later try at the same conversation; or if the request was at fault, by any call."""
+        return any(
+            failed.status in _BAD_REQUESTS or it.conversation == failed.conversation
+            for it in self._steps[failed.begun :]
+            if it.reply and it.reply.error is None
+        )
 
 
 def _model_call(step: Step, reply: Outcome) -> ModelCall:

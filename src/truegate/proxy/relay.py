@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
-from aiohttp import ClientResponse, StreamReader, web
+from aiohttp import StreamReader, web
 from msgspec import structs
 
 from truegate.core import jsontext
@@ -16,10 +16,13 @@ from truegate.providers.client import ModelEndpoint
 from truegate.providers.embedding_model import EmbeddingModel
 from truegate.providers.sse import Event
 from truegate.providers.streaming import EVENT_STREAM, Reading
+from truegate.proxy.clock import CallClock
 from truegate.proxy.requests import Asked
 
 # In a kept or recorded call's `details`: the provider's own reply, whole or as a stream's events.
 BODY, EVENTS = "body", "events"
+# Its status if that was an error, and how much longer the call made its trial take.
+STATUS, SHARE = "status", "added_ms"
 
 
 class RelayEndpoint(ModelEndpoint):
@@ -50,10 +53,7 @@ def refusal(status: int, message: str) -> web.Response:
 
 
 class Relay:
-    """The Route of one request, which also answers the agent.
-
-    `note_queued` is told -1 as an attempt begins, and 1 as it ends. The rest is time in a queue.
-    """
+    """The Route of one request, which also answers the agent."""
 
     def __init__(
         self,
@@ -61,37 +61,40 @@ class Relay:
         asked: Asked,
         endpoint: RelayEndpoint | None,
         secrets: Secrets,
-        note_queued: Callable[[int], None],
+        clock: CallClock,
     ) -> None:
         self._request = request
         self._asked = asked
         self._endpoint = endpoint
         self._secrets = secrets
-        self._note_queued = note_queued
+        self._clock = clock
+        # False for a call that was kept or recorded.
+        self.was_sent = False
         self._stream: web.StreamResponse | None = None
         self._events: list[Json] = []
         self._passed = 0
         self._fault: CallError | None = None
 
     async def send(self, body: bytes, listener: Listener | None = None) -> Outcome:
-        assert self._endpoint
-        self._events, self._fault = [], None
-        self._note_queued(-1)
+        self._events, self._fault, self.was_sent = [], None, True
         try:
-            if not self._asked.model.stream:
-                return await self._endpoint.send(body, listener)
-            return await self._endpoint.post(body, self._read_stream, listener=listener)
+            with self._clock.sending():
+                outcome = await self._post(body, listener)
         except CallError as fault:
             self._fault = fault
             fault.retryable &= self._stream is None  # The agent has part of this one.
+            if fault.status and fault.status >= 400:
+                text = self._secrets.redact_error(fault.body.decode(errors="replace"))
+                fault.details = {STATUS: fault.status, BODY: unpacked(text)}
             raise
-        finally:
-            self._note_queued(1)
+        return structs.replace(outcome, details=outcome.details | {SHARE: self._clock.take_share()})
 
-    async def _read_stream(self, response: ClientResponse) -> Outcome:
+    async def _post(self, body: bytes, listener: Listener | None) -> Outcome:
         assert self._endpoint
+        if not self._asked.model.stream:
+            return await self._endpoint.send(body, listener)
         reading = _Passing(self._endpoint, self._asked, self._events, self._pass_on)
-        outcome = await reading.read(response)
+        outcome = await self._endpoint.post(body, reading.read, listener=listener)
         return structs.replace(outcome, details={EVENTS: self._events})
 
     async def _pass_on(self) -> None:
@@ -122,25 +125,25 @@ class Relay:
             body = jsontext.encode(self._redacted(outcome.details[BODY]))
             return web.Response(body=body, content_type="application/json")
         if outcome.error is not None and self._stream is None:
-            return self._failure(outcome.error)
+            return self._failure(outcome)
         self._events = outcome.details.get(EVENTS, self._events)
         await self._pass_on()
         if outcome.error is not None and (transport := self._request.transport):
             transport.close()  # So that half a reply does not pass for a whole one.
         return self._stream or refusal(502, "the call has no reply")
 
-    def _failure(self, error: str) -> web.Response:
+    def _failure(self, outcome: Outcome) -> web.Response:
         """The provider's own error where there is one, since the agent's client acts on it."""
         fault = self._fault
-        if not (fault and fault.status and fault.status >= 400):
-            failure = refusal(502, self._secrets.redact_error(error))
+        if not (status := outcome.details.get(STATUS)):
+            failure = refusal(502, self._secrets.redact_error(outcome.error))
             if not fault or fault.kind == "transport":
                 del failure.headers["x-should-retry"]
             return failure
-        text = self._secrets.redact_error(fault.body.decode(errors="replace"))
-        wait = {} if fault.retry_after is None else {"retry-after": f"{fault.retry_after:g}"}
-        kind = "application/json" if isinstance(unpacked(text), dict | list) else "text/plain"
-        return web.Response(status=fault.status, text=text, content_type=kind, headers=wait)
+        body, after = outcome.details[BODY], fault and fault.retry_after
+        wait = {} if after is None else {"retry-after": f"{after:g}"}
+        kind = "application/json" if isinstance(body, dict | list) else "text/plain"
+        return web.Response(status=status, text=as_text(body), content_type=kind, headers=wait)
 
 
 class _Passing(Reading):

@@ -132,7 +132,7 @@ class ProxyServer:
                 async with cutoff:
                     self._running[token] = calls
                     await self._start()
-                    with trial.meter.excusing(calls.held):
+                    with trial.meter.excusing(calls.clock.held):
                         outcome = await work()
             except TimeoutError:
                 if not cutoff.expired():
@@ -216,20 +216,18 @@ class ProxyServer:
         body, matched, trial = jsontext.encode(asked.body), b"", calls.trial
         if self._settings.ignore:  # What is left out may be all that tells two cases apart.
             matched = jsontext.encode(trial.case.id) + self._settings.matched(body)
-        relay = Relay(request, asked, endpoint, self._context.secrets, calls.note_queued)
-        calls.note_queued(1)
+        relay = Relay(request, asked, endpoint, self._context.secrets, calls.clock)
         try:
             call = ModelRequest(
                 relay, body, charge(asked.body, len(body)), destination, matched=matched
             )
-            reply = await trial.send(call)
+            with calls.clock.metering():
+                reply = await trial.send(call)
         except Stop as stop:
             calls.halt(stop)
             return refusal(_REFUSED, str(stop))
-        finally:
-            calls.note_queued(-1)
-        calls.end(step, reply)
-        if reply.error is not None and self._context.replaying:
+        calls.end(step, reply, was_sent=relay.was_sent)
+        if reply.error is not None and self._context.replaying and not reply.reused_from:
             calls.refuse(reply.error, "reply")
             return refusal(_REFUSED, reply.error)
         return await relay.answer(reply)

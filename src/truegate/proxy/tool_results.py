@@ -1,5 +1,6 @@
 """The results of tool calls, which an agent tells its model in its next request."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,6 +11,12 @@ from truegate.core.jsontext import Json, encode, unpacked
 from truegate.core.records import ToolCall
 from truegate.providers.fields import arguments_of
 from truegate.providers.wire.format import Body, mappings_in, parts_in
+
+# OpenAI's formats cannot mark a failure. So the Agents SDK, LangGraph and pydantic-ai word one.
+_RAISED = re.compile(
+    r"\AAn error occurred while running the tool\."
+    r"|(Please fix your mistakes|(Please fix the error|Fix the errors) and try again)\.\Z"
+)
 
 
 class Told(NamedTuple):
@@ -47,7 +54,9 @@ class ToolResults:
         same = [it for it in named if it[1].arguments == told.arguments]
         for number, call in (same or named)[:1]:
             calls, at = self._open.pop(number)
-            calls[at] = structs.replace(call, result=_as_data(told.result), ok=told.ok)
+            result = _as_data(told.result)
+            raised = isinstance(result, str) and _RAISED.search(result)
+            calls[at] = structs.replace(call, result=result, ok=told.ok and not raised)
 
 
 def _as_data(result: Json) -> Json:

@@ -31,7 +31,10 @@ def reusing(group: RunGroup) -> Iterator[tuple[str, str]]:
         more = f", and up to {unsure:,} more where a new answer is the same as before" * bool(
             unsure
         )
-        yield "Reuse", f"expects to reuse {expected}{more}"
+        if any(planned.plan.target.get("proxy") for planned in group.runs):
+            yield "Reuse", "the agent's calls that are unchanged, which shows only as it runs"
+        else:
+            yield "Reuse", f"expects to reuse {expected}{more}"
 
 
 def print_spending(out: Console, facts: list[tuple[str, str]], plans: list[Plan]) -> None:

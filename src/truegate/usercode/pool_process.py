@@ -1,6 +1,7 @@
 """One process of a pool. It loads the user's code, and then does as each line on its input says."""
 
 import asyncio
+import atexit
 import inspect
 import os
 import sys
@@ -15,9 +16,11 @@ from truegate.core.records import Outcome
 from truegate.usercode.calling import failure_of
 from truegate.usercode.entry import Entry, Verb
 from truegate.usercode.importing import import_function, with_options
+from truegate.usercode.reaper import kill_descendants
 
 
 def main() -> None:
+    atexit.register(kill_descendants, os.getpid())  # First, so that it runs last.
     # The user's code may print and read as it likes.
     orders, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

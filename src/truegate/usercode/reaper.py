@@ -9,27 +9,43 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 _SCRIPT = """
-import os, signal, sys
+import sys
 left = set()
 for line in sys.stdin:
     (left.add if int(line) > 0 else left.discard)(abs(int(line)))
-for pid in left:
-    try:
-        os.kill(pid, signal.SIGTERM) if os.name == "nt" else os.killpg(pid, signal.SIGKILL)
-    except OSError:
-        pass
+if left:
+    sys.path[:] = sys.argv[1:]
+    from truegate.usercode.reaper import kill_group
+    for pid in left:
+        kill_group(pid)
 """
+
+
+def kill_descendants(pid: int) -> None:
+    """Those too that have left its process group, as browsers and MCP servers do."""
+    import psutil
+
+    with suppress(psutil.Error):
+        for child in psutil.Process(pid).children(recursive=True):
+            with suppress(psutil.Error):
+                child.kill()
 
 
 def kill_group(pid: int) -> None:
     """End a child, and all that it started."""
+    kill_descendants(pid)
     with suppress(OSError):
         if sys.platform == "win32":
             os.kill(pid, signal.SIGTERM)
         else:
             os.killpg(pid, signal.SIGKILL)
+
+
+def _where_we_are() -> list[str]:
+    return [str(Path(__file__).parents[2]), *map(str, sys.path)]
 
 
 class Reaper:
@@ -40,7 +56,7 @@ class Reaper:
 
     def start(self) -> None:
         self._process = self._process or subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", _SCRIPT],
+            [sys.executable, "-I", "-S", "-c", _SCRIPT, *_where_we_are()],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             bufsize=0,

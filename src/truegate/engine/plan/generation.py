@@ -50,10 +50,15 @@ def commit(folder: Path) -> str | None:
     return None
 
 
-def changes(folder: Path) -> str | None:
-    """A digest of how the tracked files differ from the commit, if they do."""
+def changes(folder: Path, but: str | None = None) -> str | None:
+    """A digest of how the tracked files, `but` for one, differ from the commit, if they do."""
     with suppress(OSError):
-        if difference := _git(folder, "diff", "HEAD", "--binary", "--no-ext-diff", "--no-relative"):
+        root = Path(os.fsdecode(_git(folder, "rev-parse", "--show-toplevel").rstrip(b"\n")))
+        inside = but and Path(but).resolve().is_relative_to(root)
+        paths = ["--", ":/", f":(exclude,literal){Path(but or '').resolve()}"] if inside else []
+        if difference := _git(
+            folder, "diff", "HEAD", "--binary", "--no-ext-diff", "--no-relative", *paths
+        ):
             return digest_bytes(difference)
     return None
 

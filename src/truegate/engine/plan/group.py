@@ -139,12 +139,13 @@ class RunGroup:
         return sum(planned.estimator.estimate.rows for planned in self.runs)
 
     def inputs(self) -> Iterator[Path]:
-        """The files that the runs read."""
+        """The files that the runs read, or record their calls in."""
         options, context = self.options, self.options.round_cap_context
         if isinstance(options, NewRunOptions) and isinstance(options.baseline, str):
             yield Path(options.baseline)
         for planned in self.runs:
             names = [*planned.plan.dataset.paths, *planned.plan.provenance.files]
+            names += [pin.path] if (pin := planned.plan.recording) else []
             yield from (planned.suite.workspace.folder / name for name in names)
             yield from (Path(path) for path in (planned.suite.path, context) if path)
 

@@ -155,7 +155,10 @@ def _pins(suite: LoadedSuite) -> Iterator[Path]:
         ]
         if not files:
             raise suite.origin.refuse(("pin", index), f"no file matches {pattern!r}. Check it.")
-        yield from files
+        record = suite.settings.record and relative(
+            suite.workspace.folder / suite.settings.record, folder
+        )
+        yield from (path for path in files if relative(path, folder) != record)
 
 
 def changed_files(suite: LoadedSuite, pinned: Mapping[str, str]) -> dict[str, str]:

@@ -76,6 +76,7 @@ class GateState(Struct, frozen=True, kw_only=True):
     absent: dict[str, LaneResult]
     commit: str | None
     changes: str | None
+    record: str | None = None
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,8 @@ def plan_release(source: str, options: GateOptions, *, dry_run: bool = False) ->
         key=options.key and str(Path(options.key).absolute()),
         absent=absent,
         commit=generation.commit(file.folder),
-        changes=generation.changes(file.folder),
+        record=(record := options.record and str(Path(options.record).absolute())),
+        changes=generation.changes(file.folder, but=record),
     )
     group.state = plain(state)
     return ReleasePlan(file, state, group, tuple(filter(None, baselines.values())))
@@ -134,7 +136,7 @@ def reopen_release(stored: Json) -> tuple[ReleaseFile, GateState]:
     same = {
         "its release file": file.digest == state.release_digest,
         "the commit": generation.commit(file.folder) == state.commit,
-        "the uncommitted changes": generation.changes(file.folder) == state.changes,
+        "the uncommitted changes": generation.changes(file.folder, state.record) == state.changes,
     }
     if changed := [name for name, is_same in same.items() if not is_same]:
         raise Refused(

@@ -19,7 +19,7 @@ from truegate.engine.spend.recording import write_recording
 from truegate.store.database import FAILURES, describe_failure
 from truegate.store.groups import save_group
 from truegate.store.locking import holding
-from truegate.store.run import StoredRun
+from truegate.store.run import Status, StoredRun
 from truegate.store.store import Store
 
 
@@ -81,27 +81,25 @@ async def execute(
             if run.plan.reruns and isinstance(backend, LocalBackend) and _is_whole(run, backend):
                 rerunning.append((planned, backend, run))
             else:
-                reports[run.id] = await _end(store, run, backend, ending, planned.baseline)
+                reports[run.id] = await _end(store, run, backend, ending, planned)
         for planned, backend, run in rerunning:
             ending = await backend.rerun(store, run)
-            reports[run.id] = await _end(store, run, backend, ending, planned.baseline)
-    for planned, run in zip(group.runs, runs, strict=True):
-        _record(planned, run, reports[run.id])
+            reports[run.id] = await _end(store, run, backend, ending, planned)
     return [reports[run.id] for run in runs]
 
 
-def _record(planned: PlannedRun, run: StoredRun, report: Report) -> None:
-    """A run that stopped leaves the file as it was, until it is resumed."""
-    if not (pin := run.plan.recording) or pin.replays or report.status == "stopped":
+def _record(planned: PlannedRun, run: StoredRun, status: Status) -> None:
+    """Before the run is finished, so that it can be resumed until its calls are in the file."""
+    if not (pin := run.plan.recording) or pin.replays or status == "stopped":
         return
     path, selection = planned.suite.workspace.folder / pin.path, run.plan.selection
-    whole = report.status == "complete" and selection.cases >= (selection.of or 0)
+    whole = status == "complete" and selection.cases >= (selection.of or 0)
     try:
-        write_recording(path, run, whole=whole and not report.summary.indeterminate)
+        write_recording(path, run, whole=whole)
     except (OSError, Refused) as error:
         raise TruegateError(
-            f"Run {run.id} is saved, but its calls could not be recorded: {error}. To record them "
-            "without paying again, run the suite with --reuse and --record."
+            f"The calls could not be recorded: {error}. They are saved, so mend that, and then: "
+            f"truegate resume {run.id}"
         ) from None
 
 
@@ -153,7 +151,7 @@ def _check_shareable(planned: PlannedRun) -> None:
 
 
 async def _end(
-    store: Store, run: StoredRun, backend: Backend, ending: Ending, baseline: Report | None
+    store: Store, run: StoredRun, backend: Backend, ending: Ending, planned: PlannedRun
 ) -> Report:
     """A report, a quarantine, or word that the store is lost."""
     stop, spend = backend.cancel.stop, admission.spend_of(ending.used)
@@ -164,9 +162,10 @@ async def _end(
             raise OSError(ending.store_failure or stop)
         reason = Reason(stop.code, backend.secrets.redact_error(str(stop))) if stop else None
         status, head, digest = await asyncio.to_thread(
-            finalize, store, run, reason, spend, baseline
+            finalize, store, run, reason, spend, planned.baseline
         )
         await backend.check_source()
+        _record(planned, run, status)
         return run.finish(status, head, digest)
     except Drift as drift:
         raise await asyncio.to_thread(quarantine, store, run, drift, spend) from None

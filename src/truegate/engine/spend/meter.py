@@ -231,7 +231,7 @@ class LedgerMeter:
             fault = CallError(describe_exception(error))
         latency = round((time.perf_counter() - started) * 1000, 3)
         if fault:
-            outcome = Outcome(error=str(fault), error_kind=fault.kind)
+            outcome = Outcome(error=str(fault), error_kind=fault.kind, details=fault.details)
         if turn:
             turn.end(outcome.usage, fault)
         cost = self._settle(outcome, charge, held or 0, fault)

@@ -106,10 +106,19 @@ def write_recording(path: Path, run: StoredRun, *, whole: bool) -> None:
     trials = [it for it in before if it.suite != scope or not (whole or it.case in cases)]
     for (case, repeat), calls in found.items():
         ordered = sorted(calls.items(), key=lambda it: (it[1].by != TARGET, it[0]))
-        trials.append(RecordedTrial(scope, case, repeat, run.id, [call for _, call in ordered]))
+        trials.append(RecordedTrial(scope, case, repeat, run.id, _without_retried(ordered)))
     trials.sort(key=lambda it: (it.suite, it.case, it.repeat))
     with replacing(path) as stream:
         stream.write(_laid_out(msgspec.to_builtins(_File(FORMAT, trials))) + b"\n")
+
+
+def _without_retried(keyed: list[tuple[bytes, RecordedCall]]) -> list[RecordedCall]:
+    """A failure is of no use to a replay if the same request was answered in the end."""
+    calls = [call for _, call in keyed]
+    answered = [(it.by, it.to, it.request) for it in calls if "error" not in it.reply]
+    return [
+        it for it in calls if "error" not in it.reply or (it.by, it.to, it.request) not in answered
+    ]
 
 
 def _laid_out(value: Json, level: int = 0) -> bytes:

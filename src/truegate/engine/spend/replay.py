@@ -29,7 +29,7 @@ class RecordingMeter(LedgerMeter):
             return await super().send(request, trial)
         trial.sent = number = trial.sent + 1
         outcome = await super().send(request, trial)
-        if outcome.error is None:
+        if outcome.error is None or outcome.details:  # An agent may act on a provider's error.
             by, asked = trial.grader or TARGET, jsontext.decode(request.body)
             call = RecordedCall(by, request.destination.name, asked, reply_of(outcome))
             entry = self._secrets.redact(jsontext.plain([trial.case.id, trial.case.repeat, call]))
