@@ -1,4 +1,5 @@
 import json
+from uuid import UUID
 
 import pytest
 from hypothesis import given
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 import truegate
 from tests.server import completion
 from truegate.core.yamltext import as_yaml, parse_yaml
-from truegate.importers.promptfoo.templates import rendered
+from truegate.engine.suite.loading import load_suites
 
 CORRECT = json.dumps(
     {"rationale": "Yes.", "missing_facts": [], "wrong_claims": [], "verdict": "correct"}
@@ -45,6 +46,20 @@ ASSERTIONS = [
     ({"type": "is-json"}, "[1]", "[1"),
     ({"type": "is-json", "value": {"required": ["a"]}}, '{"a": 1}', "{}"),
     ({"type": "is-json", "value": "file://schema.json"}, "[]", "{}"),
+    ({"type": "is-json", "value": {"format": "uuid"}}, f'"{UUID(int=1)}"', '"a"'),
+    ({"type": "contains-json"}, 'See {"a": 1}.', "[1] }{"),
+    ({"type": "contains-json", "value": {"required": ["a"]}}, "{b: 1} {a: 1", '{"b": {"a": 1}}'),
+    (
+        {"type": "equals", "value": "x", "transform": "JSON.parse(output).a[0]"},
+        '{"a": ["x"]}',
+        '{"a": ["y"]}',
+    ),
+    ({"type": "is-json", "transform": "JSON.parse(output).a"}, '{"a": {}}', '{"a": "x"}'),
+    ({"type": "levenshtein", "value": "kitten", "threshold": 2}, "sitten", "sitting"),
+    ({"type": "word-count", "value": {"max": 2}}, "a-b c", "a b c"),
+    ({"type": "python", "value": "'{{word}}' in output"}, "a cat", "a dog"),
+    ({"type": "python", "value": "n = len(output)\nreturn n / 10", "threshold": 0.3}, "abc", "ab"),
+    ({"type": "factuality", "value": "Is it a {{word}}?"}, "meow", "woof"),
     ({"type": "finish-reason", "value": "length"}, "cut", "whole"),
     ({"type": "llm-rubric", "value": "Is it a {{word}}?"}, "meow", "woof"),
 ]
@@ -120,16 +135,16 @@ def test_prompts_files_defaults_and_lists_of_variables(project, server):
     assert not any(
         b"sk-literal" in data for path, data in project.files().items() if "new" in path.parts
     )
-    assert len(list(project.folder.glob("new/*.yaml"))) == 6
-    report = run("mock-1-prompt-1")
+    assert len(list(project.folder.glob("new/*.yaml"))) == 4
+    report, second = truegate.run_matrix("new/mock-1.yaml", confirm_paid=True, concurrency=1)
     assert [(row.case_id, row.category, row.output) for row in report.rows] == [
         ("1", "c", 'One a "kind" KIND'),
         ("2", "c", "One {{ 2* KIND"),
         ("filed", "", "One from a {file} KIND"),
     ]
     assert (report.verdict, list(report.summary.graders)) == ("passed", ["latency"])
-    assert run("mock-1-prompt-2").rows[0].output == "1"
-    assert truegate.compare(report, run("mock-1-prompt-3")).cases == 3
+    assert second.rows[0].output == "1"
+    assert truegate.compare(report, run("mock-1-2")).cases == 3
     assert server.requests[-1].body == {
         "model": "mock-1",
         "temperature": 0.3,
@@ -220,7 +235,11 @@ def test_what_is_not_carried_over_is_named_and_cannot_pass(project, server):
     project.write("old/check.py", "raise SystemExit")
     lost = [
         {"type": "javascript", "value": "true"},
-        {"type": "similar", "value": "a"},
+        {"type": "similar:dot", "value": "a"},
+        {"type": "contains", "value": "package:a:b"},
+        {"type": "contains", "value": "a", "transform": "file://pick.js"},
+        {"type": "is-json", "value": {"format": "url"}},
+        {"type": "python", "value": "{{say}} in output"},
         {"type": "contains", "value": "file://check.py"},
         {"type": "not-regex", "value": "(?=x)"},
         {"type": "contains", "value": "a", "transform": "output.x"},
@@ -234,7 +253,7 @@ def test_what_is_not_carried_over_is_named_and_cannot_pass(project, server):
         "id": "http",
         "config": {"url": server.url, "body": {}, "transformResponse": "json.a.trim()"},
     }
-    providers = [model(server, mcp={"enabled": True}), "bedrock:nova", "openai:responses:o3", route]
+    providers = [model(server, mcp={"enabled": True}), "bedrock:nova", "openai:assistant:a", route]
     said = imported(
         project,
         {
@@ -256,7 +275,7 @@ def test_what_is_not_carried_over_is_named_and_cannot_pass(project, server):
     ):
         assert name in listed
     for name in (
-        "openai:responses:o3",
+        "openai:assistant:a",
         "transformResponse",
         "make.js",
         "check.py:make",
@@ -287,39 +306,26 @@ def test_bad_input_is_refused_and_writes_nothing(project, config, said):
 
 
 @pytest.mark.parametrize(
-    ("config", "suites", "cases", "lost"),
+    ("config", "variants", "cases", "lost"),
     [
         ("getting-started/promptfooconfig.yaml", 6, 2, []),
         ("simple-csv/promptfooconfig.yaml", 2, 4, []),
         ("csv-metadata/promptfooconfig.yaml", 1, 3, []),
         ("multiple-translations/promptfooconfig.yaml", 6, 25, ["the `threshold` of `llm-rubric`"]),
-        ("multiple-translations/promptfooconfig-scenarios.yaml", 6, 9, ["the assertion `similar`"]),
-        ("tool-use/promptfooconfig.yaml", 3, 4, ["the provider groq:llama-3.3-70b-versatile"]),
+        ("multiple-translations/promptfooconfig-scenarios.yaml", 6, 9, []),
+        ("tool-use/promptfooconfig.yaml", 4, 4, []),
     ],
 )
-def test_promptfoos_own_examples(project, data, config, suites, cases, lost):
+def test_promptfoos_own_examples(project, data, config, variants, cases, lost):
     said = project.cli(
         "import", "promptfoo", data / "promptfoo" / config, "--into", "new", code=int(bool(lost))
     ).stdout
     listed = said.partition("Not carried over:")[2].splitlines()
     assert [line[4:].rpartition(" (")[0] for line in listed if line.startswith("  - ")] == lost
     written = list(project.folder.glob("new/*.yaml"))
-    assert len(written) == suites
+    assert sum(len(load_suites(it)) for it in written) == variants
     for suite in written:
         assert f" {cases} of {cases} (all)" in project.cli("run", suite, "--dry-run", code=0).stdout
-
-
-@pytest.mark.parametrize(
-    ("template", "text"),
-    [
-        ("{{ a.a }} {{ a['a'] }} {{ b | replace('a', b) }}", "x x bbarr"),
-        ("{% raw %}{{ a }}{% endraw %} {# a #}a", "{{ a }} a"),
-        ("{% set c = b %}{{ c }} {%- if a is defined %}!{% endif %}", "bar!"),
-        ("{{ a | dump }} {{ b | dump | safe }}", '{"a":"x"} "bar"'),
-    ],
-)
-def test_only_variables_are_renamed(template, text):
-    assert rendered(template, {"a": {"a": "x"}, "b": "bar"}) == text
 
 
 @given(

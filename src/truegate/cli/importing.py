@@ -53,6 +53,12 @@ def promptfoo(config: Path, into: Path) -> None:
     lines = [f"Wrote {path}" for path in found.written]
     for heading, items in (("Good to know:", found.notes), ("Not carried over:", found.lost)):
         lines += ["", heading, *(f"  - {item}" for item in items)] if items else []
+    if found.suites[1:]:
+        reports = [f"{path.stem}.json" for path in found.suites]
+        lines += ["", "These do not fit in one matrix. For one grid, run each and compare them:"]
+        for path, report in zip(found.suites, reports, strict=True):
+            lines.append(f"  {command_line('truegate', 'run', path, '--output', report)}")
+        lines.append(f"  {command_line('truegate', 'compare', *reports)}")
     if found.suites:
         lines += ["", f"Next: {command_line('truegate', 'run', '--dry-run', found.suites[0])}"]
     click.echo(for_a_log("\n".join(lines)))

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from truegate.core.cells import documents
 from truegate.core.digests import digest_value
 from truegate.core.interfaces import Positive
 from truegate.core.jsontext import Json, as_text
@@ -146,17 +147,20 @@ def _text_of(document: Json) -> str:
 
 
 class Faithfulness(Judging, tag="faithfulness", frozen=True, kw_only=True):
-    """An answer passes if the share of its claims that are supported is at least `min`."""
+    """An answer passes if the share of its claims that are supported is at least `min`.
+
+    The context is what each case has at the path `field`, or else the one that the target gives.
+    """
 
     min: Threshold = 1.0
     max_context_bytes: Positive = 128_000
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.value is not None or self.field or self.negate or self.source != "answer":
+        if self.value is not None or self.negate or self.source != "answer":
             raise ValueError(
-                "it holds the answer to the context that the target gives, so `value`, `field`, "
-                "`source` and `negate` do not apply. Remove them."
+                "it holds the answer to the retrieved context, so `value`, `source` "
+                "and `negate` do not apply. Remove them."
             )
 
     @property
@@ -170,19 +174,21 @@ class Faithfulness(Judging, tag="faithfulness", frozen=True, kw_only=True):
         return {"prompt_digest": digest_value([_Supported(1, "").messages(), _SCHEMA])}
 
     def foreseen(self, case: Case) -> tuple[Question, int]:
+        self.expectation(case)  # A case that lacks the `field` is refused before any call.
         return _Supported(self.min, self.conversation(case)), self.max_context_bytes
 
     def question(self, case: Case, outcome: Outcome, secrets: Secrets) -> Question | Score:
-        if outcome.context is None:
+        context = documents(self.expectation(case)) if self.field else outcome.context
+        if context is None:
             raise ValueError(
                 "the answer came with no context. Give the target a `context` path, or return "
                 "Outcome(context=[...])"
             )
-        texts = [_text_of(it) for it in secrets.redact(outcome.context) if it is not None]
+        texts = [_text_of(it) for it in secrets.redact(context) if it is not None]
         if not (texts := [text for text in texts if text.strip()]):
             return Score("fail", 0.0, "nothing was retrieved, so nothing supports the answer")
         if not (answer := self.answer(outcome, secrets)).strip():
             return Score("fail", 0.0, "the answer makes no claim")
         self.within("context", _numbered(texts))
-        documents = [self.within("context", text) for text in texts]
-        return _Supported(self.min, self.conversation(case, outcome, secrets), documents, answer)
+        texts = [self.within("context", text) for text in texts]
+        return _Supported(self.min, self.conversation(case, outcome, secrets), texts, answer)

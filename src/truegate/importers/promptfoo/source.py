@@ -1,6 +1,8 @@
 """A configuration with the files that it refers to, and what there is to say of it."""
 
 import glob
+import os
+import re
 from collections.abc import Collection
 from functools import reduce
 from pathlib import Path
@@ -21,13 +23,18 @@ class Unsupported(Exception):
 
 
 class Source:
-    """`lost` is what could not be carried over, each with its places. `notes` lose nothing."""
+    """The configuration that is being imported.
 
-    def __init__(self, path: Path) -> None:
+    `lost` is what could not be carried over, each with its places. `notes` say what came over with
+    a difference. `scripts` are the Python files that the suites call.
+    """
+
+    def __init__(self, path: Path, into: Path) -> None:
         self.folder = path.parent
+        self.scripts: dict[str, Path] = {}
+        self._into = into
         self.lost: dict[str, list[str]] = {}
         self.notes: dict[str, None] = {}
-        self.has_tools = False
         self._name = shown(path)
         self._referred = 0
         if path.suffix.lower() in _CODE:
@@ -51,15 +58,39 @@ class Source:
     def note(self, text: str) -> None:
         self.notes[text] = None
 
-    def paths(self, reference: str) -> list[Path]:
+    def paths(self, reference: str, folder: Path | None = None) -> list[Path]:
         """The files of a path or a pattern. Raises Unsupported for code, which is never run."""
-        name = reference.removeprefix(FILE)
+        name, folder = reference.removeprefix(FILE), folder or self.folder
         if "://" in name:
             raise Unsupported(f"{name.partition('?')[0]}, which is not a local file")
+        if "{{" in name:
+            raise Unsupported(f"the path {name}, which is a template")
         if any(Path(it).suffix.lower() in _CODE for it in (name, name.rpartition(":")[0])):
             raise Unsupported(f"the code in {name}")
-        found = sorted(glob.glob(name, root_dir=self.folder, recursive=True))  # noqa: PTH207 (takes `..`)
-        return [self.folder / it for it in found or [name]]
+        if (folder / name).is_file():
+            return [folder / name]
+        found = {
+            folder / it
+            for pattern in _alternatives(name)
+            for it in glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207 (takes `..`)
+        }
+        return sorted(filter(Path.is_file, found)) or [folder / name]
+
+    def script(self, reference: str, function: str) -> dict[str, Json]:
+        """The `file` and the `function` of `check.py` or `check.py:name`, for the adapter."""
+        if not (found := re.fullmatch(r"(.+\.py)(?::([\w.]+))?", reference.removeprefix(FILE))):
+            raise Unsupported(f"the code in {reference.removeprefix(FILE)}")
+        if not (path := self.folder / found[1]).is_file():
+            raise Unsupported(f"the file {found[1]}, which is not there")
+        self.scripts[file := self._from_the_suites(path)] = path
+        return {"file": file, "function": found[2] or function}
+
+    def _from_the_suites(self, path: Path) -> str:
+        """The path, as it is reached from the folder that is being written."""
+        try:
+            return Path(os.path.relpath(path.resolve(), self._into.resolve())).as_posix()
+        except ValueError:  # It is on another drive.
+            return path.resolve().as_posix()
 
     def text(self, path: Path) -> str:
         check_size(path, MAX_YAML_BYTES)
@@ -99,8 +130,19 @@ class Source:
                 target = reduce(_step, pointer.split("/")[1:], self._raw)
             except (LookupError, TypeError, ValueError):
                 return value  # It is a JSON Schema's own.
-            return self._resolved(target, depth - 1)
+            beside = {key: it for key, it in value.items() if key != "$ref"}
+            return self._resolved(
+                target | beside if isinstance(target, dict) else target, depth - 1
+            )
         return {key: self._resolved(item, depth - 1) for key, item in value.items()}
+
+
+def _alternatives(pattern: str) -> list[str]:
+    """`*.{yaml,csv}` is two patterns."""
+    if not (found := re.search(r"\{([^{}]*,[^{}]*)\}", pattern)):
+        return [pattern]
+    before, after = pattern[: found.start()], pattern[found.end() :]
+    return [it for part in found[1].split(",") for it in _alternatives(before + part + after)]
 
 
 def _step(value: Json, key: str) -> Json:

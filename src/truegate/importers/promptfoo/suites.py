@@ -1,8 +1,9 @@
-"""A suite for each provider with each prompt, all on one file of cases."""
+"""A configuration as suites, all on one file of cases, with the files that they need."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
+from importlib.resources import files
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -16,37 +17,23 @@ from truegate.core.yamltext import as_yaml
 from truegate.engine.plan.dataset import plan_run
 from truegate.engine.suite.options import RunOptions
 from truegate.engine.suite.scaffolding import write_new
-from truegate.importers.promptfoo.assertions import UNPORTED
-from truegate.importers.promptfoo.cases import read_cases
-from truegate.importers.promptfoo.prompts import read_prompts
-from truegate.importers.promptfoo.providers import Provider, read_providers, target_of
+from truegate.importers.promptfoo import scaffold
+from truegate.importers.promptfoo.assertions import Grading
+from truegate.importers.promptfoo.cases import cases_of
+from truegate.importers.promptfoo.matrices import Grid, grids_of
 from truegate.importers.promptfoo.source import Source, Unsupported, mapping
+from truegate.importers.promptfoo.targets import ADAPTER, Variant, read_variants
+from truegate.importers.promptfoo.templates import Fitter
+from truegate.importers.promptfoo.tests import Test, read_tests
 
 _CASES = "cases.jsonl"
 _CARRIED = ("description", "prompts", "providers", "targets", "tests", "defaultTest", "scenarios")
 # These decide nothing of a result.
 _IDLE = (
-    "$schema",
-    "assertionTemplates",
-    "definitions",
-    "outputPath",
-    "sharing",
-    "tags",
-    "metadata",
+    *("$schema", "assertionTemplates", "definitions", "outputPath", "sharing", "tags", "metadata"),
+    "writeLatestResults",
 )
 _OPTIONS = {"maxConcurrency": "concurrency", "repeat": "repeats"}
-_STAND_IN = '''"""A stand-in for the promptfoo assertions that have no grader in Truegate.
-
-While it stands, their rows are indeterminate and the gate blocks. Write the check here, or give
-the cases another grader. Each case keeps its assertions in `case.source["promptfoo_assert"]`.
-"""
-
-import truegate
-
-
-def check(case: truegate.Case, outcome: truegate.Outcome) -> truegate.Score:
-    return truegate.Score("indeterminate", reason="this check is still to write, in unported.py")
-'''
 
 
 class Imported(NamedTuple):
@@ -59,53 +46,59 @@ class Imported(NamedTuple):
 
 
 def import_promptfoo(config: Path, folder: Path) -> Imported:
-    """No file is overwritten, and none of the configuration's code is run."""
-    source = Source(config.absolute())
+    """Write a configuration's suites. No file is overwritten, and none of its code is run."""
+    source = Source(config.absolute(), folder)
     source.lose_others("the top level", source.config, (*_CARRIED, *_IDLE, "evaluateOptions"))
-    variables: set[str] = set()
-    targets = dict(_targets(source, variables))
-    cases, options = read_cases(source, variables), _options(source)
-    files = {}
-    if targets and cases:
-        if any("promptfoo_assert" in case for case in cases):
-            files[f"{UNPORTED}.py"] = _STAND_IN
-        title = as_text(source.config.get("description") or source.folder.name)
-        shared = {"dataset": _CASES, **_hoisted(cases), **options}
-        files[_CASES] = "".join(jsontext.encode(case).decode() + "\n" for case in cases)
-        for name, target in targets.items():
-            suite = {"name": f"{excerpt(title, 60)} ({name})", "target": target} | shared
-            files[f"{name}.yaml"] = as_yaml(suite)
-    else:
+    tests = read_tests(source)
+    variants = list(read_variants(source, Fitter(source, tests))) if tests else []
+    texts = _files(source, tests, variants) if variants else {}
+    if not texts:
         source.lose("the top level", "everything, since no provider, prompt or test is left")
-    written = write_new(folder, {name: text.encode() for name, text in files.items()})
-    suites = [folder / f"{name}.yaml" for name in targets if files]
+    written = write_new(folder, {name: text.encode() for name, text in texts.items()})
+    suites = [folder / name for name in texts if name.endswith(".yaml")]
     for path in suites:
         _rehearse(source, path)
     lost = [f"{what} ({_first(places)})" for what, places in source.lost.items()]
     return Imported(written, suites, lost, list(source.notes))
 
 
-def _targets(source: Source, variables: set[str]) -> Iterator[tuple[str, dict[str, Json]]]:
-    prompts, taken = read_prompts(source), set()
-    for provider in read_providers(source):
-        stem = _stem(provider)
-        stem = next(it for n in count(1) if (it := f"{stem}-{n}" if n > 1 else stem) not in taken)
-        taken.add(stem)
-        for number, prompt in enumerate(prompts, 1):
-            own = provider._replace(config=provider.config | prompt.config)
-            try:
-                target = target_of(source, own, prompt.template, variables)
-            except Unsupported as problem:
-                source.lose(provider.place, problem)
-                continue
-            variables |= prompt.variables
-            yield (f"{stem}-prompt-{number}" if prompts[1:] else stem), target
+def _files(source: Source, tests: Sequence[Test], variants: list[Variant]) -> dict[str, str]:
+    grading = Grading(source, variants)
+    cases = cases_of(source, tests, grading)
+    if grading.context is not None:
+        for target in (it.target for it in variants):
+            target["context"] = target.get("output", "$") + grading.context
+    callers = [*(it.target for it in variants), *(it for case in cases for it in case["graders"])]
+    modules = sorted({it["function"].partition(":")[0] for it in callers if "function" in it})
+    texts = {f"{it}.py": (files(scaffold) / f"{it}.py").read_text("utf-8") for it in modules}
+    shared = {"dataset": _CASES, **_hoisted(cases), **_options(source)}
+    shared |= {"pin": list(source.scripts)} if source.scripts else {}
+    texts[_CASES] = "".join(jsontext.encode(case).decode() + "\n" for case in cases)
+    title = excerpt(as_text(source.config.get("description") or source.folder.name), 60)
+    for name, grid in _named(grids_of(variants)):
+        suite = {"name": f"{title} ({name})"} | grid.settings | shared
+        if any(it.target.get("function") == f"{ADAPTER}:provider" for it in grid.variants):
+            suite["concurrency"] = 1  # promptfoo gives each call a process, so none is thread-safe.
+        texts[f"{name}.yaml"] = as_yaml(suite)
+    return texts
 
 
-def _stem(provider: Provider) -> str:
-    name = provider.label or (
-        "http" if provider.id.startswith("http") else provider.id.split(":")[-1]
-    )
+def _named(grids: list[Grid]) -> Iterator[tuple[str, Grid]]:
+    taken = set()
+    for grid in grids:
+        stems = {_stem(it) for it in grid.variants}
+        target = grid.settings["target"]
+        stem = (target.get("provider") or target["type"]) if len(stems) > 1 else stems.pop()
+        name = next(it for n in count(1) if (it := f"{stem}-{n}" if n > 1 else stem) not in taken)
+        taken.add(name)
+        yield name, grid
+
+
+def _stem(variant: Variant) -> str:
+    target = variant.target
+    script = Path(target.get("options", {}).get("file", "echo")).stem
+    name = target.get("model") or (script if target["type"] == "python" else "http")
+    name = variant.provider.label or name
     return re.sub(r"[^a-z0-9.]+", "-", name.lower())[:60].strip("-.") or "provider"
 
 
