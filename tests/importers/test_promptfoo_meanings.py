@@ -29,7 +29,7 @@ def outputs(suite):
         ("openai:responses:gpt-4.1", {"api": "responses", "temperature": 0.5}),
         ("anthropic:claude-opus-4-7", {"temperature": None, "max_tokens": 1024}),
         ("anthropic:messages:claude-sonnet-5", {"temperature": None, "max_tokens": 2048}),
-        ("google:gemini-2.5-flash", {"temperature": 0.5, "max_tokens": None}),
+        ("google:gemini-3-flash-preview", {"temperature": 0.5, "max_tokens": None}),
         ("openrouter:a/b:free", {"provider": "openrouter", "model": "a/b:free"}),
         ("ollama:chat:llama3:8b", {"provider": "ollama", "model": "llama3:8b"}),
     ],
@@ -158,10 +158,12 @@ def test_variants_share_a_matrix_only_if_it_adds_no_run(project, server):
         "providers": providers,
         "tests": [{"vars": {"q": "x"}}],
     }
-    assert "truegate compare openai.json c.json" in imported(project, config)
-    for name in ("openai", "c"):
-        project.cli("run", f"new/{name}.yaml", "--confirm-paid", "--output", f"{name}.json", code=0)
+    said = imported(project, config).splitlines()
+    *runs, compare = (it.split()[1:] for it in said if it.startswith("  truegate "))
+    assert len(runs) == 2
+    for command in runs:
+        project.cli(*command, "--confirm-paid", code=0)
     sent = sorted((it.body["model"], it.body["temperature"], it.prompt) for it in server.requests)
     assert sent == [(name, int(name == "c"), f"{n} x") for name in "abc" for n in (1, 2)]
-    project.cli("compare", "openai.json", "c.json", "--output", "grid.json", code=0)
+    project.cli(*compare, "--output", "grid.json", code=0)
     assert len(json.loads((project.folder / "grid.json").read_text("utf-8"))["variants"]) == 6

@@ -54,15 +54,23 @@ def promptfoo(config: Path, into: Path) -> None:
     for heading, items in (("Good to know:", found.notes), ("Not carried over:", found.lost)):
         lines += ["", heading, *(f"  - {item}" for item in items)] if items else []
     if found.suites[1:]:
-        reports = [f"{path.stem}.json" for path in found.suites]
         lines += ["", "These do not fit in one matrix. For one grid, run each and compare them:"]
-        for path, report in zip(found.suites, reports, strict=True):
-            lines.append(f"  {command_line('truegate', 'run', path, '--output', report)}")
-        lines.append(f"  {command_line('truegate', 'compare', *reports)}")
+        lines += [f"  {command}" for command in _for_one_grid(found.suites, found.runs)]
     if found.suites:
         lines += ["", f"Next: {command_line('truegate', 'run', '--dry-run', found.suites[0])}"]
     click.echo(for_a_log("\n".join(lines)))
     sys.exit(int(bool(found.lost)))
+
+
+def _for_one_grid(suites: list[Path], runs: list[int]) -> list[str]:
+    commands, reports = [], []
+    for suite, cells in zip(suites, runs, strict=True):
+        # A dot, because a matrix's numbered reports would clash with those of `NAME-2.yaml`.
+        stem = f"{suite.stem}.report"
+        commands.append(command_line("truegate", "run", suite, "--output", f"{stem}.json"))
+        numbered = [f"{stem}-{number}.json" for number in range(1, cells + 1)]
+        reports += numbered if cells > 1 else [f"{stem}.json"]
+    return [*commands, command_line("truegate", "compare", *reports)]
 
 
 @command.command("otel")

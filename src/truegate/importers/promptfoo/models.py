@@ -93,6 +93,8 @@ def model_of(source: Source, provider: Provider) -> Settings:
             f"the provider {provider.shown}, for a setting of the wrong type"
         ) from None
     source.lose_others(provider.place, config, ())
+    if "temperature" in provider.config and settings.get("temperature") is None:
+        source.note(f"{model} is sent no `temperature`, since promptfoo sent it none either.")
     if has_tags([it for key, it in settings.items() if key != "system"]):
         raise Unsupported(f"the provider {provider.shown}, whose settings hold a template")
     if vendor in _NOTES:

@@ -37,10 +37,11 @@ _OPTIONS = {"maxConcurrency": "concurrency", "repeat": "repeats"}
 
 
 class Imported(NamedTuple):
-    """`lost` says what could not be carried over, and where it stood."""
+    """What an import wrote. `runs` counts each suite's cells, and `lost` was not carried over."""
 
     written: list[Path]
     suites: list[Path]
+    runs: list[int]
     lost: list[str]
     notes: list[str]
 
@@ -59,7 +60,8 @@ def import_promptfoo(config: Path, folder: Path) -> Imported:
     for path in suites:
         _rehearse(source, path)
     lost = [f"{what} ({_first(places)})" for what, places in source.lost.items()]
-    return Imported(written, suites, lost, list(source.notes))
+    runs = [len(grid.variants) for grid in grids_of(variants)]
+    return Imported(written, suites, runs, lost, list(source.notes))
 
 
 def _files(source: Source, tests: Sequence[Test], variants: list[Variant]) -> dict[str, str]:
