@@ -167,3 +167,33 @@ def test_variants_share_a_matrix_only_if_it_adds_no_run(project, server):
     assert sent == [(name, int(name == "c"), f"{n} x") for name in "abc" for n in (1, 2)]
     project.cli(*compare, "--output", "grid.json", code=0)
     assert len(json.loads((project.folder / "grid.json").read_text("utf-8"))["variants"]) == 6
+
+
+def test_a_routes_answer_and_context_are_picked_by_their_transforms(project, server):
+    def reply(seen):
+        if "q" in seen.body:
+            return {"data": {"answer": "blue", "docs": [f"Today the {seen.body['q']} is blue."]}}
+        claim = {"claim": "c", "quotes": ["the sky is blue"], "verdict": "supported"}
+        return completion(json.dumps({"claims": [claim]}))
+
+    server.reply = reply
+    route = {
+        "id": server.url,
+        "config": {"body": '{"q": "{{prompt}}"}', "transformResponse": "json.data"},
+    }
+    checks = [
+        {"type": "equals", "value": "blue"},
+        {"type": "context-faithfulness", "contextTransform": "output.docs"},
+    ]
+    default = {
+        "assert": checks,
+        "options": {"provider": model(server), "transform": "output.answer"},
+    }
+    tests = [{"vars": {"q": it}} for it in ("sky", "sea")]
+    assert not converted(
+        project, {"providers": [route], "defaultTest": default, "tests": tests}
+    ).lost
+    assert [[it.status for it in row.scores] for row in run("http").rows] == [
+        ["pass", "pass"],
+        ["pass", "fail"],
+    ]
