@@ -15,5 +15,5 @@ graders:
   - type: transport
     terminal_reasons: [stop]
   - type: judge
-    model: {type: openai, model: gpt-4.1-mini, base_url: "https://api.openai.com/v1", max_tokens: 600}
+    model: {type: openai, model: gpt-6-luna, base_url: "https://api.openai.com/v1", max_tokens: 600}
 pin: [app.py, agent.py, tools.py, documents]

@@ -5,7 +5,7 @@ target: {type: python, function: "assistant:answer", paid: false}
 graders:
   - type: contains
   - type: faithfulness
-    model: {type: openai, model: gpt-5-mini}
+    model: {type: openai, model: gpt-6-luna}
 gate:
   metrics:
     faithfulness: {min: 0.95}

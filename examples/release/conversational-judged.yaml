@@ -4,7 +4,7 @@ dataset: cases/conversations.yaml
 target: {type: python, function: "agent:answer", paid: false}
 graders:
   - type: judge
-    model: {type: openai, model: gpt-4.1-2025-04-14, price: {input: 2, output: 8}}
+    model: {type: openai, model: gpt-6-luna, price: {input: 1, output: 4}}
     max_evidence_chars: 0
     rubric: |
       Grade what the reply does about the user's last message, not its wording.

@@ -119,7 +119,7 @@ def test_slow_streams_in_parallel_keep_their_latency(project, server):
         return saying(seen, "fine")
 
     server.reply = reply
-    agent(project, server, PARALLEL, cases=1)
+    agent(project, server, PARALLEL, cases=1, settings={"max_calls": 5})
     live = project.run("--record", "calls.json", code=0)["rows"][0]
     assert min(call["latency_ms"] for call in live["model_calls"]) >= 490
     for report in (replay(project, code=0), project.run("--reuse", code=0)):
@@ -170,3 +170,10 @@ def test_a_report_cannot_take_the_place_of_the_recording(project, server):
         "run", "suite.yaml", "--confirm-paid", "--record", "a.json", "--output", "a.json"
     )
     assert not server.requests
+
+
+def test_calls_that_end_together_are_all_recorded(project, server):
+    project.suite(server.model(), 200, concurrency=50)
+    project.run("--record", "calls.json", code=0)
+    assert len(project.read("calls.json")["trials"]) == 200
+    replay(project, code=0)

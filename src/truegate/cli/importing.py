@@ -43,7 +43,7 @@ def command() -> None:
     help="Where to write. No file is overwritten.",
 )
 def promptfoo(config: Path, into: Path) -> None:
-    """Write a suite for each provider with each prompt.
+    """Write suites for a configuration: one matrix of its providers and prompts, where it can.
 
     Exit 1 if something could not be carried over. It is listed by name.
     """

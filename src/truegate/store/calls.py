@@ -40,7 +40,9 @@ class StoredCalls:
 
     def save(self, connection: sa.Connection, kept: Sequence[KeptCall]) -> None:
         seal, run = self._codec.seal, self._run
-        latest = {it.key: (run, it.position, it.key, seal(it.payload)) for it in kept}
+        latest = {
+            (it.position, it.key): (run, it.position, it.key, seal(it.payload)) for it in kept
+        }
         self._database.upsert(connection, calls, list(latest.values()))
 
     def forget(self, connection: sa.Connection, positions: sa.Select[int]) -> None:
