@@ -88,13 +88,6 @@ class Proxy(Settings, frozen=True, kw_only=True):
         return has_a_limit and model.may_have_a_price
 
 
-def require_port(proxy: Proxy | None) -> None:
-    if proxy and not proxy.port:
-        raise ValueError(
-            "a server that you start needs one address for its models. Give `proxy` a `port`."
-        )
-
-
 @cache
 def _ignoring(patterns: tuple[str, ...]) -> Callable[[bytes], bytes]:
     options, compiled = re2.Options(), []

@@ -13,11 +13,9 @@ from truegate.core.errors import CallError
 from truegate.core.files import find_program
 from truegate.core.interfaces import (
     Answer,
-    Charge,
     Context,
     Name,
     Requirements,
-    Target,
     TrialContext,
     Workspace,
 )
@@ -25,8 +23,8 @@ from truegate.core.jsontext import as_text
 from truegate.core.paths import check_paths
 from truegate.core.records import Outcome
 from truegate.core.text import excerpt
-from truegate.proxy.settings import Proxy
 from truegate.targets.picking import picked
+from truegate.targets.proxied import Proxied
 from truegate.usercode.reaper import Reaper, kill_group
 from truegate.usercode.sources import module_files, with_local_imports, with_own_imports
 
@@ -35,18 +33,14 @@ _SCRIPTS = {".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".pl", ".php", ".
 _STDERR_BYTES = 2**14
 
 
-class Command(Target, tag="command", frozen=True, kw_only=True):
+class Command(Proxied, tag="command", frozen=True, kw_only=True):
     argv: Annotated[list[str], Meta(min_length=1)]
     output: Name | None = None
     context: Name | None = None
-    proxy: Proxy | None = None
     paid: bool | None = None
 
     def __post_init__(self) -> None:
         check_paths(output=self.output, context=self.context)
-
-    def charge(self) -> Charge | None:
-        return None if self.proxy else super().charge()
 
     def plan(self, workspace: Workspace) -> Requirements:
         folder = workspace.code_root
@@ -64,7 +58,7 @@ class Command(Target, tag="command", frozen=True, kw_only=True):
         needs = Requirements(
             charges=self.charges, files=files, further_files=further, user_code=True
         )
-        return self.proxy.planned(needs) if self.proxy else needs
+        return self.with_proxy(needs)
 
     def _program(self, folder: Path) -> Path:
         name = self.argv[0]

@@ -14,7 +14,6 @@ from truegate.core.interfaces import (
     ModelRequest,
     Name,
     Requirements,
-    Target,
     TrialContext,
     Workspace,
 )
@@ -24,29 +23,25 @@ from truegate.core.records import Case, Outcome
 from truegate.core.secrets import masked
 from truegate.providers.addresses import host_of
 from truegate.providers.templates import check_names, compile_template, names_in, variables_of
-from truegate.proxy.settings import Proxy, require_port
+from truegate.targets.proxied import AppRoute
 
 
-class Http(Target, tag="http", frozen=True, kw_only=True):
+class Http(AppRoute, tag="http", frozen=True, kw_only=True):
     url: Name
     headers: dict[str, str] = field(default_factory=dict)
     body: Json = field(default_factory=lambda: {"input": "{{ input }}"})
     output: Name | None = None
     context: Name | None = None
-    proxy: Proxy | None = None
     paid: bool = True
 
     def __post_init__(self) -> None:
-        require_port(self.proxy)
+        super().__post_init__()
         host_of(self.url)
         if isinstance(self.body, str) and self.body.lstrip().startswith(('{"', "{ ", "{\n")):
             raise ValueError(
                 "write `body` as a mapping, not as JSON text, so that inputs are escaped."
             )
         check_paths(output=self.output, context=self.context)
-
-    def charge(self) -> Charge | None:
-        return None if self.proxy else super().charge()
 
     def plan(self, workspace: Workspace) -> Requirements:
         body, names = compile_template(self.body), names_in(self.body)
@@ -60,7 +55,7 @@ class Http(Target, tag="http", frozen=True, kw_only=True):
         needs = Requirements(
             charges=charges, pins=pins, reads=names, destination=masked(self.url, "url")
         )
-        return self.proxy.planned(needs) if self.proxy else needs
+        return self.with_proxy(needs)
 
     def open(self, context: Context) -> Answer:
         from truegate.providers.http import Endpoint, Posting
@@ -76,8 +71,4 @@ class Http(Target, tag="http", frozen=True, kw_only=True):
             route = Posting(endpoint, read, False, trial.headers)
             return trial.send(ModelRequest(route, data, charge))
 
-        if not self.proxy:
-            return answer
-        from truegate.proxy.server import ProxyServer
-
-        return ProxyServer(self.proxy, self, context).around(answer)
+        return self.served(answer, context)

@@ -1,27 +1,26 @@
 """Python code, sync or async: a function that answers an input, or a session that holds a talk."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import closing
 
 from msgspec import field, structs
 
 from truegate.core import jsontext
-from truegate.core.errors import CallError, Stop
+from truegate.core.errors import CallError
 from truegate.core.interfaces import (
     Answer,
     Charge,
     Context,
     Name,
     Requirements,
-    Target,
     TrialContext,
     Workspace,
 )
 from truegate.core.jsontext import Json
 from truegate.core.paths import check_paths
 from truegate.core.records import Case, Outcome
-from truegate.proxy.settings import Proxy
 from truegate.targets.picking import picked
+from truegate.targets.proxied import Proxied
 from truegate.targets.session import converse, scripted
 from truegate.targets.simulated_user import User
 from truegate.usercode.entry import Entry, Runner, Verb
@@ -31,11 +30,8 @@ from truegate.usercode.pinning import function_needs
 
 Play = Callable[[TrialContext, Runner], Awaitable[Outcome]]
 
-# The calls that a process makes while it loads are made for no case.
-_LOADING = Case(None)
 
-
-class Python(Target, tag="python", frozen=True, kw_only=True):
+class Python(Proxied, tag="python", frozen=True, kw_only=True):
     """`output` and `context` are paths in what it returns. `options` are keyword arguments."""
 
     function: Name | None = None
@@ -44,7 +40,6 @@ class Python(Target, tag="python", frozen=True, kw_only=True):
     output: Name | None = None
     context: Name | None = None
     process: bool = False
-    proxy: Proxy | None = None
     user: User | None = None
     paid: bool | None = None
 
@@ -61,9 +56,6 @@ class Python(Target, tag="python", frozen=True, kw_only=True):
     def reference(self) -> str:
         return self.function or self.session or ""
 
-    def charge(self) -> Charge | None:
-        return None if self.proxy else super().charge()
-
     def plan(self, workspace: Workspace) -> Requirements:
         needs = structs.replace(function_needs(self.reference, workspace), charges=self.charges)
         if self.session:
@@ -76,7 +68,7 @@ class Python(Target, tag="python", frozen=True, kw_only=True):
                 reads=user.reads if user else (),
                 may_call_less=bool(user),
             )
-        return self.proxy.planned(needs) if self.proxy else needs
+        return self.with_proxy(needs)
 
     def _turns(self, case: Case) -> Sequence[Charge]:
         given = len(scripted(case))
@@ -85,7 +77,9 @@ class Python(Target, tag="python", frozen=True, kw_only=True):
     def open(self, context: Context) -> Answer:
         play = self._player(context)
         if self.process or self.proxy:
-            return self._in_a_pool(play, context)
+            from truegate.targets.pooled import in_a_pool
+
+            return in_a_pool(self, self.reference, self.options, play, context)
         function = with_options(import_function(self.reference, context.workspace), self.options)
 
         async def answer(trial: TrialContext) -> Outcome:
@@ -112,7 +106,7 @@ class Python(Target, tag="python", frozen=True, kw_only=True):
             return trial.run(attempt, charge if verb in ("answer", "send") else None)
 
         def play(trial: TrialContext, runner: Runner) -> Awaitable[Outcome]:
-            if not (self.session):
+            if not self.session:
                 return ask(trial, runner, "answer", trial.case.input)
             turns = self.user.max_turns if self.user else 0
             speak = user(trial) if user else None
@@ -129,48 +123,3 @@ class Python(Target, tag="python", frozen=True, kw_only=True):
         if size > self.max_reply_bytes:
             raise CallError.too_large(self.max_reply_bytes)
         return outcome
-
-    def _in_a_pool(self, play: Play, context: Context) -> Answer:
-        from truegate.proxy.server import ProxyServer, new_token
-        from truegate.usercode.pool import Pool, Process
-
-        proxy = self.proxy and ProxyServer(self.proxy, self, context)
-
-        def address() -> tuple[str, Mapping[str, str] | None]:
-            return (token := new_token()), proxy.environment(token) if proxy else None
-
-        pool = Pool(self.reference, self.options, context.workspace, address)
-        context.stack.push_async_callback(pool.close)
-        context.at_rest.insert(0, pool.close)
-        pool.check(proxy.is_called if proxy else lambda: False)
-        if context.workspace.variables or (self.proxy and self.proxy.port):
-            pool.clear()  # Many runs may be opened before this one's turn comes.
-            if proxy:
-                proxy.release()
-
-        async def load(trial: TrialContext, process: Process) -> None:
-            own = TrialContext(_LOADING, trial.meter, position=trial.position, grader="import")
-            loaded = await (
-                proxy.serve(own, process.token, process.load) if proxy else process.load()
-            )
-            if loaded.error is not None:
-                raise Stop("target_failed", f"The target's code did not load: {loaded.error}")
-
-        async def answer(trial: TrialContext) -> Outcome:
-            process = pool.take()
-            while proxy and process.token in proxy.called_idle:  # It is still at an earlier trial.
-                pool.discard(process)
-                process = pool.take()
-            try:
-                if process.loading:
-                    await load(trial, process)
-                if not proxy:
-                    return await play(trial, process)
-                return await proxy.serve(trial, process.token, lambda: play(trial, process))
-            except BaseException:
-                pool.discard(process)
-                raise
-            finally:
-                pool.give_back(process)
-
-        return answer

@@ -20,7 +20,6 @@ from truegate.core.interfaces import (
     Probe,
     Recall,
     Requirements,
-    Target,
     Throttle,
     TrialContext,
     Workspace,
@@ -34,7 +33,7 @@ from truegate.providers.routes import DIALECTS
 from truegate.providers.routes.cookie import Cookie, Mint, require_loopback
 from truegate.providers.routes.mapping import FrameMap, MappedReply
 from truegate.providers.templates import check_names, compile_template, names_in, variables_of
-from truegate.proxy.settings import Proxy, require_port
+from truegate.targets.proxied import AppRoute
 
 if TYPE_CHECKING:
     from truegate.providers.http import Endpoint
@@ -46,18 +45,17 @@ _OF_A_TURN = ("message", *_OF_A_THREAD)
 _KEPT = Destination(identity=b"sse")
 
 
-class Sse(Target, tag="sse", frozen=True, kw_only=True):
+class Sse(AppRoute, tag="sse", frozen=True, kw_only=True):
     url: Name
     headers: dict[str, str] = field(default_factory=dict)
     body: Json = None
     dialect: str | FrameMap = "playground"
     cookie: Cookie | None = None
     max_per_hour: Positive | None = None
-    proxy: Proxy | None = None
     paid: bool = True
 
     def __post_init__(self) -> None:
-        require_port(self.proxy)
+        super().__post_init__()
         host = host_of(self.url)
         if self.cookie and not REFERENCE.search(self.url):  # Else it is checked once filled in.
             require_loopback(host)
@@ -69,9 +67,6 @@ class Sse(Target, tag="sse", frozen=True, kw_only=True):
             raise ValueError(
                 "write `body` as a mapping, not as JSON text, so that inputs are escaped."
             )
-
-    def charge(self) -> Charge | None:
-        return None if self.proxy else super().charge()
 
     def plan(self, workspace: Workspace) -> Requirements:
         bodies = _bodies(self.body, workspace)
@@ -99,7 +94,7 @@ class Sse(Target, tag="sse", frozen=True, kw_only=True):
             destination=masked(self.url, "url"),
             throttle=Throttle(limit, lambda case: len(turns_of(case.input))) if limit else None,
         )
-        return self.proxy.planned(needs) if self.proxy else needs
+        return self.with_proxy(needs)
 
     def open(self, context: Context) -> Answer:
         from truegate.providers.streaming import Streamer
@@ -124,11 +119,7 @@ class Sse(Target, tag="sse", frozen=True, kw_only=True):
 
             return play(turns, ask)
 
-        if not self.proxy:
-            return answer
-        from truegate.proxy.server import ProxyServer
-
-        return ProxyServer(self.proxy, self, context).around(answer)
+        return self.served(answer, context)
 
     def _has_threads(self) -> bool:
         """Whether the app may keep the conversation itself. It may have lost one that a crash cut

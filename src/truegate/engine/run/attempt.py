@@ -26,10 +26,11 @@ from truegate.engine.spend.replay import RecordingMeter, Replay, ReplayingMeter
 from truegate.engine.spend.reuse import KeptCalls
 from truegate.engine.suite.graders import GraderSet
 from truegate.engine.suite.loading import LoadedSuite
-from truegate.proxy.settings import Proxy
 from truegate.store.run import Work
 from truegate.store.writer import Writer
 from truegate.targets.command import Command
+from truegate.targets.proxied import Proxied
+from truegate.targets.python import Python
 from truegate.usercode.exits import hold_exits, release_exits
 
 _OTHER_DESCRIPTORS = 64
@@ -150,7 +151,7 @@ class RunAttempt:
 def _replay_of(suite: LoadedSuite, plan: Plan) -> Replay | None:
     if not ((pin := plan.recording) and pin.replays):
         return None
-    proxy: Proxy | None = getattr(suite.settings.target, "proxy", None)
+    proxy = target.proxy if isinstance(target := suite.settings.target, Proxied) else None
     matched = proxy.matched if proxy and proxy.ignore else None
     return Replay(read_recording(suite.workspace.folder / pin.path), pin.scope, matched)
 
@@ -164,8 +165,10 @@ def _allow_descriptors(in_flight: int, suite: LoadedSuite) -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     # A command has three pipes and a process. A judge keeps a connection beside the target's.
     target = suite.settings.target
-    each = 5 if isinstance(target, Command) or getattr(target, "process", False) else 2
-    each += 6 * bool(getattr(target, "proxy", None))
+    each = (
+        5 if isinstance(target, Command) or (isinstance(target, Python) and target.process) else 2
+    )
+    each += 6 * bool(isinstance(target, Proxied) and target.proxy)
     if soft == resource.RLIM_INFINITY or (needed := in_flight * each + _OTHER_DESCRIPTORS) <= soft:
         return
     if hard != resource.RLIM_INFINITY and needed > hard:
