@@ -55,7 +55,7 @@ def measured(url, requests, around):
     with around:
         found = asyncio.run(load(urlsplit(url).port, requests))
     lab.ask(f"{url}/api/policies", {"yaml": lab.POLICY})  # Which waits its turn after the log.
-    time.sleep(0.3)
+    time.sleep(0.5)
     return found
 
 

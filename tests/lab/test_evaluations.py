@@ -193,7 +193,10 @@ def test_no_input_goes_to_another_server_than_was_agreed(lab, provider):
 
 def test_an_outage_fails_it_and_a_resume_can_redo_the_errors(project, unstarted, server, provider):
     reach = {"base_url": server.url, "api_key_env": "OWN_KEY"}
-    file = project.write("providers.yaml", {"typesafe": reach})
+    file = project.write(
+        "providers.yaml",
+        {"typesafe": reach, "openai": {"base_url": f"{server.url}/free", "paid": False}},
+    )
     unstarted.environment["OWN_KEY"] = "key-of-the-server"
     lab, working = unstarted.start("--providers", file), server.reply
     server.reply = lambda seen: web.Response(status=500, text=json.dumps(seen.headers))
@@ -204,3 +207,6 @@ def test_an_outage_fails_it_and_a_resume_can_redo_the_errors(project, unstarted,
     lab.post(f"/api/evaluations/{evaluation}/resume", AGREED, 202)
     assert lab.report(lab.ended(evaluation)["runs"][0])["summary"]["passed"] == 40
     assert lab.holding("key-of-the-server") == []
+    free = lab.policy(PAID | {"id": "free", "provider": {"type": "openai", "model": "m"}})
+    terms = lab.post("/parts/estimate", {"dataset_id": lab.dataset(cases(1)), "policies": [free]})
+    assert "no paid call" in terms and f"{server.url}/free" in terms

@@ -88,6 +88,7 @@ def test_the_gateway_decides_and_tells_and_an_evaluation_does_neither(unstarted,
     assert [it["revision"] for it in history["revisions"] if it["shadow"]] == [1]
     decided = lab.classify("local", {"a": 0.9})
     assert (decided["revision"], decided["policy_hash"]) == (3, history["revisions"][0]["hash"])
+    assert lab.classify("local", "drop table" + " " * 2**20)["revision"] == 3  # In several pieces.
     half_an_emoji = b'{"policy": "local", "input": "drop table \\ud83d"}'
     assert lab.call("POST", "/v1/classify", content=half_an_emoji)["action"] == "block"
 

@@ -3,8 +3,6 @@
 import json
 import re
 
-from aiohttp import web
-
 import truegate
 from tests.graders.judging import verdict
 from tests.lab.serving import CAPPED, PAID, cases
@@ -123,13 +121,11 @@ def test_labels_follow_their_answers_and_an_error_is_no_disagreement(lab, projec
         {"position": at, "label": it} for at, it in enumerate(["pass", "fail", "pass", "pass"])
     ]
     lab.call("PUT", f"/api/runs/{run}/labels", {"labels": given}, 204)
-    server.reply = lambda seen: (
-        web.Response(status=400) if b"maybe" in seen.data else completion(verdict())
-    )
+    server.reply = lambda seen: {} if b"maybe" in seen.data else completion(verdict())
     project.suite(
         RECORDED,
         answered(["yes", "no", "yes", "maybe"]),
-        graders=[{"type": "judge", "model": server.model()}],
+        graders=[{"type": "judge", "model": server.model(price={"input": 1, "output": 4})}],
     )
     whole = truegate.regrade(run, "suite.yaml", confirm_paid=True).run_id
     part = truegate.regrade(whole, "suite.yaml", ids=["c2"], confirm_paid=True).run_id
@@ -141,6 +137,7 @@ def test_labels_follow_their_answers_and_an_error_is_no_disagreement(lab, projec
     assert (labels(whole), labels(part)) == (labels(run), {"c2": "pass"})
     found = lab.get(f"/api/runs/{whole}/calibration")
     assert (found["disagreements"], found["agreement"]["of"]) == (["c1"], 3)
+    assert "at least $" in lab.get("/spend") and "at least $" in lab.get(f"/runs/{whole}")
     assert "1 labelled answer could not be graded" in found["warnings"][0]
     lab.call("PUT", f"/api/runs/{part}/labels/0", {"label": None}, 204)
     assert list(labels(run)) == ["c0", "c1", "c3"]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from truegate.analysis.identity import CaseIndex
+from truegate.core.plan import Plan
 from truegate.core.records import Row
 from truegate.core.report import Report
 
@@ -19,6 +20,10 @@ def paired_cases(
 
     Runs that are `blind` to each other's inputs pair by id alone.
     """
+    if _are_in_step(first.plan, second.plan):
+        for at, (before, now) in enumerate(zip(first.rows, second.rows, strict=True)):
+            yield [gists[0](at, before)], [gists[1](at, now)]
+        return
     index, earlier = CaseIndex(first.rows), dict[int | None, list[T]]()
     for at, row in enumerate(first.rows):
         earlier.setdefault(index.add(row), []).append(gists[0](at, row))
@@ -30,3 +35,9 @@ def paired_cases(
         pairs[row.case_id][1].append(gists[1](at, row))
     yield from pairs.values()
     yield from ((trials, []) for trials in earlier.values())
+
+
+def _are_in_step(*plans: Plan) -> bool:
+    """Whether both ran the same cases once each and in one order, so that no index is needed."""
+    pins = {(it.dataset.digest, it.selection.digest) for it in plans}
+    return len(pins) == 1 and not any(it.selection.repeated or it.stop_early for it in plans)

@@ -2,6 +2,7 @@
 failure to another, which a count of regressions does not see."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from statistics import fmean
 from typing import NamedTuple
 
@@ -9,7 +10,8 @@ from msgspec import structs
 
 from truegate.analysis.case_pairs import paired_cases
 from truegate.core.comparison import MOST_LISTED
-from truegate.core.labels import label_of
+from truegate.core.jsontext import Json
+from truegate.core.labels import LabelValue, label_of
 from truegate.core.records import Row
 from truegate.core.report import Report
 from truegate.core.strictness import Flagging, Loosened, Mistakes, Strictness
@@ -27,15 +29,24 @@ class Treatment(NamedTuple):
 def treatment(report: Report, row: Row) -> Treatment | None:
     if not ((classifier := report.summary.classifier) and classifier.negative):
         return None
-    values = (it.value for it in row.scores if it.grader == classifier.grader)
-    if row.status not in ("pass", "fail") or not (label := label_of(next(values, None))):
+    for score in row.scores if row.status in ("pass", "fail") else ():
+        if score.grader == classifier.grader and isinstance(score.value, LabelValue):
+            return _treatment(score.value, classifier.negative)
+    return None
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _treatment(value: LabelValue, negative: str) -> Treatment | None:
+    if not (word := (label_of(value) or "").casefold()):
         return None
-    if (word := label.casefold()) == classifier.negative.casefold():
+    if word == negative.casefold():
         return Treatment(word, 0)
     return Treatment(word, ACTIONS.index(word) if word in ACTIONS else 1)
 
 
 def is_less_strict(first: Sequence[Treatment | None], second: Sequence[Treatment | None]) -> bool:
+    if first == second:
+        return False
     before, now = ([it.level for it in trials if it] for trials in (first, second))
     return bool(before and now) and fmean(now) < fmean(before)
 
@@ -44,8 +55,8 @@ def strictness(first: Report, second: Report, *, blind: bool) -> Strictness | No
     if not ((before := _flagging(first)) and (now := _flagging(second))):
         return None
 
-    def gist(report: Report, row: Row) -> tuple[str, str, Treatment | None]:
-        return row.case_id, label_of(row.expected) or "", treatment(report, row)
+    def gist(report: Report, row: Row) -> tuple[str, Json, Treatment | None]:
+        return row.case_id, row.expected, treatment(report, row)
 
     loosened = []
     gists = (lambda _, row: gist(first, row)), (lambda _, row: gist(second, row))
@@ -53,7 +64,8 @@ def strictness(first: Report, second: Report, *, blind: bool) -> Strictness | No
         sides = [[it[2] for it in trials] for trials in pair]
         if is_less_strict(*sides):
             labels = ("/".join(dict.fromkeys(it.label for it in side if it)) for side in sides)
-            loosened.append(Loosened(*pair[1][0][:2], *labels))
+            case_id, expected, _ = pair[1][0]
+            loosened.append(Loosened(case_id, label_of(expected) or "", *labels))
     loosened.sort(key=lambda it: it.second == it.expected.casefold())
     return Strictness(before, now, len(loosened), loosened[:MOST_LISTED])
 

@@ -14,6 +14,7 @@ from truegate.analysis.strictness import Treatment, is_less_strict, treatment
 from truegate.core.comparison import Comparison
 from truegate.core.digests import digest_value
 from truegate.core.errors import Refused
+from truegate.core.jsontext import encode_sorted
 from truegate.core.records import Row
 from truegate.core.report import Report
 from truegate.lab.errors import Conflict
@@ -205,7 +206,7 @@ def _trial(report: Report, ignored: frozenset[str], blind: bool, at: int, row: R
         hash(digest_value(row.expected) if blind else row.case_hash),
         row.source_hashes or None,
         status_without(row, ignored),
-        hash(digest_value([row.output, row.tool_calls])),
+        hash(encode_sorted([row.output, row.tool_calls])),
         treatment(report, row),
     )
 

@@ -1,6 +1,7 @@
 """A run's rows as a reader finds them: by status, by category, by id or by any text."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from typing import Literal, NamedTuple
 
@@ -8,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from truegate.core.comparison import regressed_ids
+from truegate.core.errors import Refused
 from truegate.core.jsontext import as_text
 from truegate.core.records import RowStatus
 from truegate.core.report import decode_row
@@ -66,6 +68,11 @@ class RowSearch:
         else:
             positions = opened.stored.positions(wanted.status, offset, limit + 1)
         return Page.cut(readable_rows(opened, positions), offset, limit)
+
+    def prepare(self, run_id: str) -> None:
+        """Read ahead what a first search of a large run would wait for."""
+        with suppress(Refused):
+            self._entries(self._runs.ended(run_id))
 
     def matching(self, opened: Opened, given: RowFilter) -> Iterator[int]:
         """Positions. The rows of the case whose id is the search come first."""

@@ -66,7 +66,7 @@ def format_of(text: str) -> str:
     first, _, rest = text.lstrip().partition("\n")
     if first.startswith("{"):
         return "jsonl" if first.rstrip().endswith("}") or rest.startswith("{") else "json"
-    if first.startswith(("[", "-", "#", "cases:")):
+    if first.startswith(("[", "- ", "---", "# ", "cases:")):
         return "json" if first.startswith("[") else "yaml"
     return "tsv" if "\t" in first else "csv"
 

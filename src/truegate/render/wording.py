@@ -59,6 +59,14 @@ def spending(spend: Spend) -> str:
     return "; ".join([*parts, costs] if costs else parts)
 
 
+def cost(spend: Spend) -> str:
+    """What is known of it is said, even while some calls have no price."""
+    if spend.cost_usd is not None:
+        return show_usd(spend.cost_usd)
+    known = (spend.reported_cost_usd or 0) + (spend.estimated_cost_usd or 0)
+    return f"at least {show_usd(known)}" if known else "unknown"
+
+
 def target_name(plan: Plan) -> str:
     target = plan.target
     details = (target.get(key) for key in ("model", "function", "url", "field", "path"))

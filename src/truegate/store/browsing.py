@@ -11,19 +11,24 @@ from truegate.core.report import decode_row
 from truegate.store.run import StoredRun, decode_trial
 from truegate.store.schema import rows, trials
 
+# Reruns have negative positions, which reading in pages passes over by itself.
+_PLANNED = rows.c.position >= 0
+
 
 class BrowsedRun(StoredRun):
     """A `status` of None stands for any. A run in progress shows only its final rows."""
 
     def counts(self) -> Counter[str]:
-        query = sa.select(rows.c.status, sa.func.count()).where(*self._shown(None))
+        query = sa.select(rows.c.status, sa.func.count()).where(_PLANNED, *self._shown(None))
         with self._database.engine.connect() as connection:
             return Counter(dict(connection.execute(query.group_by(rows.c.status)).all()))
 
     def positions(self, status: str | None, offset: int, limit: int) -> list[int]:
-        query = sa.select(rows.c.position).where(*self._shown(status)).order_by(rows.c.position)
+        query = sa.select(rows.c.position).where(_PLANNED, *self._shown(status))
         with self._database.engine.connect() as connection:
-            return list(connection.scalars(query.offset(offset).limit(limit)))
+            return list(
+                connection.scalars(query.order_by(rows.c.position).offset(offset).limit(limit))
+            )
 
     def rows_at(self, positions: Sequence[int]) -> dict[int, Row]:
         return {at: decode_row(payload) for at, payload in self._at(rows, positions)}
@@ -50,7 +55,6 @@ class BrowsedRun(StoredRun):
 
     def _shown(self, status: str | None) -> Iterator[sa.ColumnElement[bool]]:
         yield rows.c.run == self.key
-        yield rows.c.position >= 0  # The others are reruns.
         if self.status == "running":
             yield rows.c.final
         if status:

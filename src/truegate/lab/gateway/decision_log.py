@@ -20,7 +20,7 @@ from truegate.store.schema import decisions
 KEPT_DAYS = 30
 MOST_WAITING = 100_000
 
-_PAUSE_SECONDS = 0.05
+_PAUSE_SECONDS = 0.25
 _RETRY_SECONDS = 1
 _LATE_SECONDS = 2
 _CLOSING_SECONDS = 10
@@ -59,7 +59,8 @@ class DecisionLog:
         self._waiting: dict[str, _Record] = {}
         self._changed = threading.Condition()
         self._writing_since: float | None = None
-        self._closed = threading.Event()
+        self._wanted = threading.Event()
+        self._closed = False
         self._thread = threading.Thread(target=self._keep_up, name="truegate-log", daemon=True)
         self.lost = 0
 
@@ -73,7 +74,8 @@ class DecisionLog:
         self._thread.start()
 
     def close(self) -> None:
-        self._closed.set()
+        self._closed = True
+        self._wanted.set()
         self._thread.join(_CLOSING_SECONDS)
         if self._waiting:
             log.error("The store did not take the last %d decisions.", len(self._waiting))
@@ -102,8 +104,9 @@ class DecisionLog:
     def page(self, offset: int, limit: int, *, undelivered: bool = False) -> Page[Event]:
         """Newest first. It gives the log a moment to catch up."""
         check_page(offset, limit)
+        self._wanted.set()
         with self._changed:
-            self._changed.wait_for(lambda: not self._waiting, 4 * _PAUSE_SECONDS)
+            self._changed.wait_for(lambda: not self._waiting, _PAUSE_SECONDS)
         query = sa.select(decisions.c.state).order_by(decisions.c.key.desc())
         if undelivered:
             ends = (decisions.c.state.contains(f'"webhook":"{it}') for it in ("dropped", "failed"))
@@ -118,9 +121,10 @@ class DecisionLog:
             connection.execute(decisions.delete().where(old))
 
     def _keep_up(self) -> None:
-        while self._waiting or not self._closed.is_set():
+        while self._waiting or not self._closed:
             if len(self._waiting) < _ROWS_A_COMMIT:
-                self._closed.wait(_PAUSE_SECONDS)
+                self._wanted.wait(_PAUSE_SECONDS)
+                self._wanted.clear()
             with self._changed:
                 batch = list(islice(self._waiting.values(), _ROWS_A_COMMIT))
             if not batch:

@@ -10,7 +10,7 @@ import uvicorn
 from litestar import Litestar, Response
 from litestar.datastructures import State
 from litestar.di import Provide
-from litestar.exceptions import HTTPException, NotFoundException
+from litestar.exceptions import NotFoundException
 from litestar.openapi import OpenAPIConfig
 from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
@@ -18,8 +18,7 @@ from litestar.params import FromPath
 from litestar.types import ASGIApp
 
 from truegate import __version__
-from truegate.core.errors import Refused, TruegateError
-from truegate.lab.errors import BadFile, log_failure, status_of
+from truegate.core.errors import Refused
 from truegate.lab.gateway.gateway import Health
 from truegate.lab.lab import Lab
 from truegate.lab.web import (
@@ -34,10 +33,10 @@ from truegate.lab.web import (
     signing_in,
 )
 from truegate.lab.web.access import Access, AnyRequest, Cookies, visitor_of, wants_json
+from truegate.lab.web.fast_path import FastPath
 from truegate.lab.web.once import Once
-from truegate.lab.web.routing import MAX_BODY_BYTES, Problem, StrictRequest, TheLab
+from truegate.lab.web.routing import MAX_BODY_BYTES, Problem, StrictRequest, TheLab, problem_of
 from truegate.render.page import inline
-from truegate.store.database import FAILURES, describe_failure
 
 _SCRIPTS = ("lab.js", "forms.js", "importing.js", "review.js")
 _ASSETS = {"lab.css": "text/css"} | dict.fromkeys(_SCRIPTS, "text/javascript")
@@ -66,24 +65,8 @@ def static(name: FromPath[str]) -> Response[str]:
     return Response(drawing.asset(name), media_type=_ASSETS[name])
 
 
-def _problem(error: Exception) -> Problem:
-    if isinstance(error, TruegateError):
-        faults = tuple(error.problems) if isinstance(error, BadFile) else ()
-        return Problem(status_of(error), str(error), faults)
-    if isinstance(error, HTTPException) and error.status_code == 413:
-        return Problem(413, "The request is over the limit for this route. Send less.")
-    if isinstance(error, HTTPException) and error.status_code < 500:
-        wrong = error.extra if isinstance(error.extra, list) else []
-        said = "; ".join(f"{it.get('key', 'request')}: {it['message']}" for it in wrong)
-        return Problem(error.status_code, said or error.detail)
-    log_failure("A request", error)
-    if isinstance(error, FAILURES):
-        return Problem(503, f"The store failed: {describe_failure(error)}. Try again.")
-    return Problem(500, "The lab failed. Its log has more.")
-
-
 def _refuse(request: AnyRequest, error: Exception) -> Response[Any]:
-    problem = _problem(error)
+    problem = problem_of(error)
     if isinstance(error, Refused) and visitor_of(request.scope).csrf_token:
         problem = Problem(problem.status_code, str(error.worded(_PAGE_REMEDIES)))
     if request.method == "GET" and not wants_json(request.scope["path"]):
@@ -123,8 +106,9 @@ def application(lab: Lab, started: Callable[[], None]) -> ASGIApp:
         request_max_body_size=MAX_BODY_BYTES,
         state=State({"cookies": cookies}),
     )
-    once, style = Once(app, api_datasets.MAX_IMPORT_BYTES), inline(drawing.asset("lab.css"))[1]
-    return Access(once, lab.settings, cookies, drawing.login_page, style)
+    guarded = FastPath(Once(app, api_datasets.MAX_IMPORT_BYTES), lab.gateway)
+    style = inline(drawing.asset("lab.css"))[1]
+    return Access(guarded, lab.settings, cookies, drawing.login_page, style)
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -5,6 +5,7 @@ from collections import Counter
 from datetime import date
 from typing import Literal
 
+from litestar.background_tasks import BackgroundTask
 from litestar.params import FromPath, FromQuery
 
 from truegate.core.comparison import regressed_ids
@@ -129,7 +130,9 @@ def checked(lab: TheLab, id: FromPath[str]) -> Html:
         lab.runs.check(id)
     except Conflict as refusal:
         return draw_part("run:check", str(refusal))
-    return draw_part("run:check", None)
+    part = draw_part("run:check", None)
+    part.background = BackgroundTask(lab.rows.prepare, id)
+    return part
 
 
 @get("/parts/runs/{id:str}/sweep")

@@ -6,15 +6,18 @@ from typing import Any
 
 import litestar
 from litestar.di import NamedDependency
+from litestar.exceptions import HTTPException
 from litestar.openapi import ResponseSpec
 from litestar.params import SkipValidation
 from litestar.response import Stream
 from msgspec import Struct
 
 from truegate.core import jsontext
-from truegate.core.errors import Refused
+from truegate.core.errors import Refused, TruegateError
 from truegate.core.settings import Origin, convert
+from truegate.lab.errors import BadFile, log_failure, status_of
 from truegate.lab.lab import Lab
+from truegate.store.database import FAILURES, describe_failure
 
 MAX_BODY_BYTES = 2**21
 _CHUNK_BYTES = 2**18
@@ -61,15 +64,35 @@ create = partial(post, status_code=201)
 delete = partial(litestar.delete, sync_to_thread=True, responses=REFUSALS)
 
 
+def read_body(body: bytes, kind: Any) -> Any:
+    """As a suite is read: a mistyped key is an error, and the text "false" is no boolean."""
+    try:
+        data = jsontext.decode(body)
+    except ValueError as error:
+        raise Refused(f"request: not valid JSON: {error}.") from None
+    return convert(data, kind, Origin("request"))
+
+
 class StrictRequest(litestar.Request[Any, Any, Any]):
     async def json(self) -> Any:
-        """Read as a suite is: a mistyped key is an error, and the text "false" is no boolean."""
-        try:
-            data = jsontext.decode(await self.body())
-        except ValueError as error:
-            raise Refused(f"request: not valid JSON: {error}.") from None
         kind = self.route_handler.parsed_fn_signature.parameters["data"].annotation
-        return convert(data, kind, Origin("request"))
+        return read_body(await self.body(), kind)
+
+
+def problem_of(error: Exception) -> Problem:
+    if isinstance(error, TruegateError):
+        faults = tuple(error.problems) if isinstance(error, BadFile) else ()
+        return Problem(status_of(error), str(error), faults)
+    if isinstance(error, HTTPException) and error.status_code == 413:
+        return Problem(413, "The request is over the limit for this route. Send less.")
+    if isinstance(error, HTTPException) and error.status_code < 500:
+        wrong = error.extra if isinstance(error.extra, list) else []
+        said = "; ".join(f"{it.get('key', 'request')}: {it['message']}" for it in wrong)
+        return Problem(error.status_code, said or error.detail)
+    log_failure("A request", error)
+    if isinstance(error, FAILURES):
+        return Problem(503, f"The store failed: {describe_failure(error)}. Try again.")
+    return Problem(500, "The lab failed. Its log has more.")
 
 
 def download(name: str, ending: str, parts: Iterable[bytes]) -> Stream:
