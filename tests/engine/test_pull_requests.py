@@ -61,6 +61,20 @@ def test_a_case_that_passes_again_is_flaky_and_stays_wrong_in_the_accuracy(proje
     project.cli("verify", "report.json", code=0)
 
 
+def test_the_page_lays_out_the_answers_before_and_now(project):
+    def suite(answer):
+        case = {"id": "c", "input": "q", "expected": "days", "answer": answer}
+        project.suite({"type": "recorded", "field": "answer"}, [case], graders=["contains"])
+
+    suite("Steps:\n\n- wait **3** days\n- <b>ask</b>")
+    project.cli("run", "suite.yaml", "-o", "old.json", code=0)
+    suite("Steps:\n\n- wait a `week`")
+    project.cli("run", "suite.yaml", "--baseline", "old.json", "-o", "out.html", code=1)
+    card = (project.folder / "out.html").read_text().split("What changed")[1].split("</details>")[0]
+    for piece in ("<strong>3</strong> days</li>", "<li>&lt;b&gt;ask", "<code>week</code></li>"):
+        assert piece in card
+
+
 def test_a_broken_case_blocks_and_the_reruns_end_once_that_is_certain(project, server):
     begin(project, server)
     asked = answering(server, q3="-", q4="-", q7="-+")

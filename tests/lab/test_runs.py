@@ -150,6 +150,25 @@ def test_labels_follow_their_answers_and_an_error_is_no_disagreement(lab, projec
     assert labels(alike) == labels(run)
 
 
+def test_a_regrade_keeps_its_labels_when_the_runs_before_it_are_deleted(lab, project):
+    first = ran(project, ["yes", "no", "yes"])
+    middle = truegate.regrade(first, "suite.yaml").run_id
+    last = truegate.regrade(middle, "suite.yaml", ids=["c1", "c2"]).run_id
+    alike = ran(project, ["yes", "no", "yes"])
+    lab.call("PUT", f"/api/runs/{first}/labels/1", {"label": "pass"}, 204)
+    lab.call("PUT", f"/api/runs/{middle}/labels/2", {"label": "fail"}, 204)
+
+    def labels(run):
+        lines = map(json.loads, lab.get(f"/api/runs/{run}/labels").splitlines())
+        return {it["id"]: it["label"] for it in lines}
+
+    project.cli("delete", middle, code=0)
+    assert labels(first) == labels(last) == {"c1": "pass", "c2": "fail"}
+    lab.call("PUT", f"/api/runs/{first}/labels/2", {"label": "pass"}, 204)
+    project.cli("delete", first, code=0)
+    assert (labels(last), labels(alike)) == ({"c1": "pass", "c2": "pass"}, {})
+
+
 def test_a_review_is_blind_and_feeds_calibrate(lab, project):
     run = ran(project, ["yes", "no", None] * 20)
     sample = lab.get(f"/api/runs/{run}/sample", size=20)

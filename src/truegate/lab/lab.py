@@ -45,7 +45,7 @@ class Lab:
         self.run_list = RunList(store, self.runs)
         self.rows = RowSearch(self.runs)
         self.comparisons = Comparisons(self.runs, self.rows)
-        self.labels = Labels(database, self.runs)
+        self.labels = Labels(store, self.runs)
         self.reviews = Reviews(self.runs, self.labels)
         self.gateway = Gateway(settings, store, datasets.master, self.policies, self.applications)
         self.spend = SpendList(store, self.gateway.ledger, self.run_list, self.evaluations)

@@ -14,7 +14,7 @@ from truegate.core.report import Report
 from truegate.core.text import counted
 from truegate.engine.report.calibrate import read_labels, sample_to_label
 from truegate.lab.errors import Conflict
-from truegate.lab.labels import Label, Labels, rows_at
+from truegate.lab.labels import Label, Labels
 from truegate.lab.runs import Placed, Runs, readable_rows
 
 MAX_SAMPLE = 1000
@@ -55,7 +55,7 @@ class Reviews:
     def labelled(self, run_id: str) -> list[Answer]:
         """In the shape that `truegate calibrate --labels` reads."""
         given = self._labels.of(opened := self._runs.ended(run_id))
-        rows = rows_at(opened.stored, list(given))
+        rows = opened.stored.rows_at(list(given))
         return [_answer(at, rows[at], label) for at, label in given.items()]
 
     def label(self, run_id: str, given: Mapping[int, Label | None]) -> None:
@@ -76,7 +76,7 @@ class Reviews:
     def disagreements(self, run_id: str, grader: str | None) -> list[Placed]:
         """The labelled answers on which the grading gave the other verdict."""
         given = self._labels.of(opened := self._runs.ended(run_id))
-        rows = rows_at(opened.stored, list(given))
+        rows = opened.stored.rows_at(list(given))
         return [
             Placed(at, rows[at])
             for at, label in given.items()

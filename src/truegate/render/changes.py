@@ -12,7 +12,9 @@ from truegate.core.jsontext import as_text
 from truegate.core.records import Row
 from truegate.core.report import Report
 from truegate.core.text import command_line, counted, percent
+from truegate.render.transcript import Passage, ends, input_of, shortened
 
+_MOST_MESSAGES, _CHARACTERS = 6, 2000
 # The reasons to block that a new baseline takes away.
 _ACCEPTABLE = {
     SCORE_BUDGET,
@@ -48,6 +50,15 @@ def regressions(report: Report, most: int) -> list[Regressed]:
         )
         for row in report._regressed(most)
     ]
+
+
+def exchange(report: Report, regressed: Regressed) -> list[Passage]:
+    """What was asked, and the answers before and now. A policy's input is never shown."""
+    row = regressed.row
+    asked = [] if report.plan.target["type"] == "policy" else ends(input_of(row), _MOST_MESSAGES)
+    answers = {"Before": regressed.before, "Now": regressed.now}
+    said = [Passage("assistant", title, it) for title, it in answers.items() if it is not None]
+    return [shortened(it, _CHARACTERS) for it in (*asked, *said)]
 
 
 def regression_count(report: Report) -> int:

@@ -50,20 +50,24 @@ def transcript_of(row: Row, size: int, *, repeated: bool) -> Transcript:
     exchange = ends(list(_exchange(row)), most, cited_calls(row.problem)[: most // 2])
     findings = ends(list(_findings(row)), most)
     length = _fair_share([len(it.text) for it in (*exchange, *findings)], size)
-
-    def cut(passage: Passage) -> Passage:
-        text, title = passage.text, excerpt(passage.title, 100)
-        return structs.replace(passage, title=title, text=text[:length], cut=len(text[length:]))
-
     return Transcript(
         name=row_name(row, repeated, 120),
         category=excerpt(row.category, 120),
         status=row.status,
         gist=excerpt(row.problem or as_text(row.output), 200),
         about=excerpt(" · ".join(_about(row)), 400),
-        exchange=list(map(cut, exchange)),
-        findings=list(map(cut, findings)),
+        exchange=[shortened(it, length) for it in exchange],
+        findings=[shortened(it, length) for it in findings],
     )
+
+
+def shortened(passage: Passage, length: int) -> Passage:
+    text, title = passage.text, excerpt(passage.title, 100)
+    return structs.replace(passage, title=title, text=text[:length], cut=len(text[length:]))
+
+
+def input_of(row: Row) -> list[Passage]:
+    return _messages(row.input) or [Passage("user", "Input", laid_out(row.input))]
 
 
 def _fair_share(lengths: Sequence[int], size: int) -> int:
@@ -178,10 +182,10 @@ def _exchange(row: Row) -> Iterator[Passage]:
     calls: Iterator[Passage] = map(_call, row.tool_calls, count(1))
     if row.model_calls:
         calls = steps(row)
-        said = [next(calls)] if _messages(row.details.get("transcript")) else _messages(row.input)
+        said = [next(calls)] if _messages(row.details.get("transcript")) else []
     else:
-        said = list(_played(row, calls)) or _messages(row.input)
-    yield from said or [Passage("user", "Input", laid_out(row.input))]
+        said = list(_played(row, calls))
+    yield from said or input_of(row)
     yield from calls
     yield from _context(row)
     if row.output is not None:

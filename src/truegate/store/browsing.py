@@ -6,8 +6,7 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from truegate.core.records import Row, Trial
-from truegate.core.report import decode_row
+from truegate.core.records import Trial
 from truegate.store.run import StoredRun, decode_trial
 from truegate.store.schema import rows, trials
 
@@ -29,9 +28,6 @@ class BrowsedRun(StoredRun):
             return list(
                 connection.scalars(query.order_by(rows.c.position).offset(offset).limit(limit))
             )
-
-    def rows_at(self, positions: Sequence[int]) -> dict[int, Row]:
-        return {at: decode_row(payload) for at, payload in self._at(rows, positions)}
 
     def trials_at(self, positions: Sequence[int]) -> dict[int, Trial]:
         return {at: decode_trial(payload) for at, payload in self._at(trials, positions)}
@@ -59,9 +55,3 @@ class BrowsedRun(StoredRun):
             yield rows.c.final
         if status:
             yield rows.c.status == status
-
-    def _at(self, table: sa.Table, positions: Sequence[int]) -> list[tuple[int, bytes]]:
-        wanted = table.c.run == self.key, table.c.position.in_(positions)
-        query = sa.select(table.c.position, table.c.payload).where(*wanted)
-        with self._database.engine.connect() as connection:
-            return [(at, self._codec.unseal(stored)) for at, stored in connection.execute(query)]

@@ -33,6 +33,7 @@ _PLANNED = rows.c.position >= 0
 _ERRORS = _PLANNED & rows.c.final & (rows.c.status == "indeterminate")
 _PAGE_BYTES = 2**20
 _PAGE_ROWS = 512
+_POSITIONS_A_STATEMENT = 2000
 _decode_trial = msgspec.json.Decoder(Trial).decode
 
 
@@ -131,6 +132,18 @@ class StoredRun:
         )
         for position, payload in self._paged(query, rows.c.position):
             yield position, decode_row(self._codec.unseal(payload))
+
+    def rows_at(self, positions: Sequence[int]) -> dict[int, Row]:
+        return {at: decode_row(payload) for at, payload in self._at(rows, positions)}
+
+    def _at(self, table: sa.Table, positions: Sequence[int]) -> Iterator[tuple[int, bytes]]:
+        """In parts, since a statement takes only so many values."""
+        query = sa.select(table.c.position, table.c.payload).where(table.c.run == self.key)
+        with self._database.engine.connect() as connection:
+            for start in range(0, len(positions), _POSITIONS_A_STATEMENT):
+                part = table.c.position.in_(positions[start : start + _POSITIONS_A_STATEMENT])
+                for at, stored in connection.execute(query.where(part)).all():
+                    yield at, self._codec.unseal(stored)
 
     def trials(self) -> Iterator[tuple[int, Trial]]:
         query = sa.select(trials.c.position, trials.c.payload).where(trials.c.run == self.key)

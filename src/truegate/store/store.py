@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 
 import msgspec
@@ -140,11 +140,15 @@ class Store:
         """The deleted runs whose cases may still be in the store's files."""
         return self.deleted(schema.runs.c.codec == DELETING)
 
-    def parent_of(self, run_id: str) -> str | None:
-        """The run that this one regraded, even if this one has been deleted."""
-        if run := self.find(run_id):
-            return run.plan.parent
-        return deleted.remains.parent if (deleted := self.find_deleted(run_id)) else None
+    def origin_of(self, run_id: str) -> str:
+        """The run that first gave this one's answers, followed back through deleted runs too."""
+        parent = None
+        with suppress(Refused):  # The trail ends at a damaged run.
+            if run := next(self.runs(schema.runs.c.id == run_id), None):
+                parent = run.plan.parent
+            elif deleted := self.deleted(schema.runs.c.id == run_id):
+                parent = deleted[0].remains.parent
+        return self.origin_of(parent) if parent else run_id
 
     def quarantine_under(self, cap_context: str) -> StoredRun | DeletedRun | None:
         """Of the deleted runs, only a quarantined one still has its cap context."""

@@ -15,8 +15,9 @@ from truegate.engine.plan.history import target_digest
 from truegate.store import deleted, space
 from truegate.store.codec import PLAIN
 from truegate.store.database import FAILURES, Locked, Sqlite, describe_failure
+from truegate.store.labels import inherited
 from truegate.store.run import StoredRun
-from truegate.store.schema import groups, runs
+from truegate.store.schema import groups, labels, runs
 from truegate.store.store import Store
 
 # No process can write to SQLite while it is rewritten, and a run gives up after a minute.
@@ -44,7 +45,9 @@ def hide(store: Store, batch: Batch) -> bool:
             return False
         if any(map(store.is_dispatched, members)):
             return False
+        shared = {(key, at): passed for key, at, passed in inherited(store, going)}
         with database.writing() as connection:
+            database.upsert(connection, labels, [(*it, passed) for it, passed in shared.items()])
             for run in going:
                 deleted.mark_deleted(connection, run.key, _remains(run))
             if batch.group and len(going) == len(now):

@@ -205,10 +205,9 @@ def _check_same_code(first: Report, other: Report) -> None:
 
 def _origin(report: Report, store: Store | None) -> str:
     """The run that bought its answers, as far back as the store can tell."""
-    origin, parent = report.run_id, report.plan.parent
-    while parent:
-        origin, parent = parent, store.parent_of(parent) if store else None
-    return origin
+    if not (parent := report.plan.parent):
+        return report.run_id
+    return store.origin_of(parent) if store else parent
 
 
 def _header_of(reports: Sequence[Report]) -> BaselineHeader:

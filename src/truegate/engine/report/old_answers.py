@@ -8,7 +8,6 @@ from truegate.core.errors import Refused
 from truegate.core.jsontext import as_text
 from truegate.core.records import Row
 from truegate.core.report import Head, Report, decode_row
-from truegate.core.text import excerpt
 from truegate.store.run import StoredRun
 from truegate.store.store import Store
 
@@ -33,7 +32,8 @@ def old_answers(
             baseline = stored.report()
         for row in takewhile(lambda _: ids, baseline.rows if baseline else ()):
             if row.status == "pass" and (case_id := ids.pop(_identity(row), None)):
-                found[case_id] = excerpt(as_text(row.output), _CHARACTERS)
+                text = as_text(row.output)
+                found[case_id] = text[:_CHARACTERS] + "..." * (len(text) > _CHARACTERS)
     return found
 
 
