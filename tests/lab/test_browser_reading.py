@@ -27,8 +27,10 @@ def test_a_failed_row_shows_its_steps_takes_a_label_and_gives_its_command(
     steps = r"cancel order A1.*Model call 1.*get_order.*Shall I.*Yes\..*cancel_order.*Final state.*does not contain"
     expect(tab.locator(".whole-row")).to_contain_text(re.compile(steps, re.S))
 
+    expect(tab.locator(".eyebrow")).to_contain_text("replayed")
+
     press(tab, "Label it pass")
-    expect(tab.locator(".marks")).to_contain_text("labelled pass")
+    expect(tab.locator("header .marks")).to_contain_text("labelled pass")
     press(tab, "Take the label back")
     expect(tab.get_by_text("labelled pass")).to_have_count(0)
 
@@ -57,7 +59,7 @@ def test_confirmed_and_flaky_cases_are_told_apart(shared, open_tab, project):
     )
     for position, finding, reruns in [(1, "confirmed", 3), (2, "flaky", 1)]:
         tab = open_tab(shared, f"/runs/{run}/rows/{position}")
-        expect(tab.locator(".marks")).to_contain_text(finding)
+        expect(tab.locator("header .marks")).to_contain_text(finding)
         expect(tab.get_by_text(re.compile(r"^Rerun \d"))).to_have_count(reruns)
 
 

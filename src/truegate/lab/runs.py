@@ -53,7 +53,10 @@ class Runs:
         with self._store.database.engine.connect() as connection:
             record = is_id(run_id) and connection.execute(sa.select(runs).where(*wanted)).first()
         if not record:
-            raise NotFound(f"There is no run {excerpt(run_id, 70)!r}, or it went with its dataset.")
+            raise NotFound(
+                f"There is no run {excerpt(run_id, 70)!r}. "
+                "It may have been deleted, or have gone with its dataset."
+            )
         codec: Codec = PLAIN
         dataset = None
         if record.dataset_id:
