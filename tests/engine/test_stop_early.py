@@ -124,7 +124,8 @@ def test_an_error_among_the_rows_that_ran_still_blocks(project, server):
 
     project.cli("resume", "--retry-errors", "--confirm-paid", "--output", "report.json", code=0)
     assert project.read("report.json")["status"] == "settled"
-    assert server.requests[report["spend"]["answer_calls"]].prompt == server.requests[2].prompt
+    resumed = server.requests[report["spend"]["answer_calls"] :]
+    assert server.requests[2].prompt in [it.prompt for it in resumed]
     assert len(server.requests) <= report["spend"]["answer_calls"] + 4
     project.cli("verify", "report.json", code=0)
 

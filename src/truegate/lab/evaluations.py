@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 from typing import Annotated
 
 import sqlalchemy as sa
-from msgspec import Meta, Struct, structs
+from msgspec import Meta, Struct, field, structs
 
 from truegate.core import jsontext
 from truegate.core.clock import timestamp
@@ -57,7 +57,7 @@ class Order(Consent, frozen=True, kw_only=True):
     dataset_id: str
     policies: Annotated[list[Choice], Meta(min_length=1, max_length=2)]
     application: str | None = None
-    gate: Gate = Gate()
+    gate: Gate = field(default_factory=Gate)
 
 
 class Resumption(Consent, frozen=True, kw_only=True):

@@ -15,11 +15,13 @@ _UNITS = (
     r"[kKMGT]i?B|[kmc\u03bcn]?m|[km]g|g|m[lL]|ms|s|min|h|[kMG]?Hz|k?Wh?|[ap]m|[AP]M|lbs?|oz|mph|px"
 )
 _MEASURE = rf"\d++(?:[.,:]\d++)*+(?=(?:{_UNITS})(?!{_LETTER}))"
+# A repeat that is tried from every digit has a bound. A model can write digits by the thousand.
 _EXPRESSIONS = {
     "token": rf"{_LETTER}(?:{_LETTER}|{_INSIDE_A_WORD})*+|{_OTHER_TOKENS}",
     # The same, but a number keeps its sign, its point, its denominator and its powers of ten.
     "whole token": (
-        rf"(?:\d[\d.,]*+|[{_HAN_DIGITS}])?[{_POWERS_OF_TEN}][\d{_HAN_DIGITS}{_POWERS_OF_TEN}]*+"
+        rf"(?:\d[\d.,]{{0,40}}+|[{_HAN_DIGITS}])?"
+        rf"[{_POWERS_OF_TEN}][\d{_HAN_DIGITS}{_POWERS_OF_TEN}]*+"
         rf"|(?:(?<!{_LETTER}|[)%.-])-?\.?(?=\d))?"
         rf"(?:{_MEASURE}|{_LETTER}(?:{_LETTER}|{_INSIDE_A_WORD}|(?<=\d)[/^\u2044](?=\d))*+)"
         rf"|{_OTHER_TOKENS}"
@@ -30,8 +32,11 @@ _EXPRESSIONS = {
     "sign before currency": r"(?<![\w)%])-(\p{Sc})(?=\d)",
     "emphasis": r"`|(?<!\d)\*|\*(?!\d)|(?<!\w)_++|(?<!_)_++(?!\w)",
     "hyphen": r"(?<=[\p{L}\p{M}])-(?=\p{L})",
-    "no cents": r"(?<= -?[\d,]+)\.00?(?= )|(?<= -?\d{1,3}(?:,\d{3})*),(?=(?:\d{3},)*\d{3}[ .])",
-    "thousands": r"(?<=(?<![\d.,])\d{1,3}(?:.\d{3})*)[\xa0\u2009\u202f'\u2019](?=\d{3}(?!\d))",
+    "no cents": (
+        r"(?<= -?[\d,]{1,40})\.00?(?= )"
+        r"|(?<= -?\d{1,3}(?:,\d{3}){0,9}),(?=(?:\d{3},){0,9}\d{3}[ .])"
+    ),
+    "thousands": r"(?<=(?<![\d.,])\d{1,3}(?:.\d{3}){0,9})[\xa0\u2009\u202f'\u2019](?=\d{3}(?!\d))",
 }
 
 
