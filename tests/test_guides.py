@@ -29,7 +29,8 @@ def model(seen):
         return completion("Paris or Lima.")
     if "claims" in seen.body["response_format"]["json_schema"]["schema"]["properties"]:
         answer = re.search(r"<answer[^>]*>\s*(.*?)\s*</answer", seen.prompt, re.S)[1]
-        return completion(json.dumps({"claims": [{"claim": answer, "quotes": [answer]}]}))
+        claim = {"claim": answer, "quotes": [answer], "verdict": "supported"}
+        return completion(json.dumps({"claims": [claim]}))
     expected = re.search(r"<golden.*?(14 days|No|To the EU|\$50).*?</golden", seen.prompt, re.S)
     answer = re.search(r"<answer[^>]*>\s*(.*?)\s*</answer", seen.prompt, re.S)
     is_right = answer and expected and answer[1] in (*RIGHT, expected[1])

@@ -117,7 +117,7 @@ def test_a_long_row_opens_whole_at_the_call_that_failed_it(shared, open_tab, pro
         "Tool call 80: erase",
         "script:\n  line one\n  line two",
     ]
-    expect(tab.locator(".passage.tool")).to_have_count(150)
+    expect(tab.locator(".passage.tool", has_text="Tool call")).to_have_count(150)
 
 
 def test_a_reviewer_loses_no_label(shared, open_tab, project, server):

@@ -32,7 +32,7 @@ def check_whole(fleet, monkeypatch, cases, most_repeats):
     fleet.delay = 0
     alone = fleet.project.run("--store", "alone", code=0)
     for summary in (report["summary"], alone["summary"]):
-        del summary["latency_ms"]
+        del summary["latency_ms"], summary["metrics"]["latency_ms"]
     assert report["summary"] == alone["summary"]
 
 
