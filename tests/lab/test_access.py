@@ -5,15 +5,14 @@ import sys
 import httpx
 
 from tests.lab.serving import GATEWAY_TOKEN, LOCAL, PAID, REVIEWER_TOKEN, TOKEN, cases
-from truegate.lab.web import pages_policies, pages_runs, pages_work, signing_in
+from truegate.lab.web.app import PAGES
 
 
 def routes(lab):
     paths = lab.request("GET", "/schema/openapi.json").json()["paths"]
     found = [(method.upper(), path) for path, methods in paths.items() for method in methods]
-    for module in (pages_runs, pages_policies, pages_work, signing_in):
-        for handler in module.handlers:
-            found += [(method, path) for method in handler.http_methods for path in handler.paths]
+    for handler in PAGES:
+        found += [(method, path) for method in handler.http_methods for path in handler.paths]
     found += [("GET", "/schema/openapi.json"), ("GET", "/static/lab.js"), ("GET", "/nowhere")]
     found.remove(("POST", "/login"))
     return [(method, re.sub(r"\{.*?\}", "1", path)) for method, path in found]
@@ -22,7 +21,7 @@ def routes(lab):
 FOR_REVIEWERS = """
     GET /health, HEAD /health, GET /static/lab.js, GET /login, POST /logout, GET /parts/session,
     GET /, GET /compare, GET /runs/1, GET /runs/1/review, GET /runs/1/rows/1,
-    GET /parts/runs/1/progress, GET /parts/runs/1/labels,
+    GET /runs/1/variants, GET /parts/runs/1/progress, GET /parts/runs/1/labels,
     GET /parts/runs/1/check, GET /parts/runs/1/sweep, GET /parts/runs/1/calibration,
     GET /api/runs, GET /api/runs/1, GET /api/runs/1/report, GET /api/runs/1/rows,
     GET /api/runs/1/sweep, GET /api/runs/1/sample, GET /api/runs/1/calibration,

@@ -27,7 +27,7 @@ def test_a_failed_row_shows_its_steps_takes_a_label_and_gives_its_command(
     steps = r"cancel order A1.*Model call 1.*get_order.*Shall I.*Yes\..*cancel_order.*Final state.*does not contain"
     expect(tab.locator(".whole-row")).to_contain_text(re.compile(steps, re.S))
 
-    expect(tab.locator(".eyebrow")).to_contain_text("replayed")
+    expect(tab.locator("main .eyebrow")).to_contain_text("replayed")
 
     press(tab, "Label it pass")
     expect(tab.locator("header .marks")).to_contain_text("labelled pass")

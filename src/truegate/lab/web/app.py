@@ -39,6 +39,13 @@ from truegate.lab.web.once import Once
 from truegate.lab.web.routing import MAX_BODY_BYTES, Problem, StrictRequest, TheLab, problem_of
 from truegate.render.page import inline
 
+PAGES = [
+    *pages_runs.handlers,
+    *pages_results.handlers,
+    *pages_policies.handlers,
+    *pages_work.handlers,
+    *signing_in.handlers,
+]
 _SCRIPTS = ("lab.js", "forms.js", "importing.js", "review.js")
 _ASSETS = {"lab.css": "text/css"} | dict.fromkeys(_SCRIPTS, "text/javascript")
 _CLOSING_SECONDS = 5
@@ -86,13 +93,7 @@ def application(lab: Lab, started: Callable[[], None]) -> ASGIApp:
     app = Litestar(
         [
             *(api_datasets.router, *api_policies.routers, api_evaluations.router, api_runs.router),
-            *(
-                *pages_runs.handlers,
-                *pages_results.handlers,
-                *pages_policies.handlers,
-                *pages_work.handlers,
-            ),
-            *(*signing_in.handlers, health, static),
+            *(*PAGES, health, static),
         ],
         dependencies={"lab": Provide(lambda: lab, sync_to_thread=False)},
         exception_handlers={Exception: _refuse},
