@@ -24,5 +24,5 @@ from truegate.graders.transport import Transport
 if TYPE_CHECKING:
     AnyGrader = Grader
 else:
-    _imported = [it for it in globals().values() if isinstance(it, type) and it is not Grader]
-    AnyGrader = Union[*_imported]
+    _classes = [it for it in globals().values() if isinstance(it, type) and it is not Grader]
+    AnyGrader = Union[*(it for it in _classes if issubclass(it, Grader))]
