@@ -121,7 +121,8 @@ def test_a_semaphore_serves_two_runs_from_inside_a_loop(project):
 def test_one_case_at_a_time_runs_on_the_thread_that_imported_it(project):
     project.write(
         "app.py",
-        "import asyncio, sqlite3\ndb = sqlite3.connect(':memory:')\n"
+        "import asyncio, atexit, sqlite3\n"
+        "db = sqlite3.connect(':memory:')\natexit.register(db.close)\n"
         "async def same(text): return text\n"
         "def answer(text): return asyncio.run(same(db.execute('select ?', [text]).fetchone()[0]))",
     )

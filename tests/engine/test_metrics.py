@@ -60,9 +60,8 @@ def test_a_mean_has_an_interval_and_a_budget_that_holds_to_the_digit(project, sc
         report["summary"]["metrics"]["cost_usd"]["mean"],
         report["summary"]["categories"]["a"]["graders"]["style"]["mean"],
     ) == (0.01, 0.1)
-    assert "▁" in (project.folder / "r.md").read_text("utf-8").replace(
-        "█", "▁"
-    ) and "interval spread" in (project.folder / "r.html").read_text("utf-8")
+    assert "█" in (project.folder / "r.md").read_text("utf-8")
+    assert "interval histogram" in (project.folder / "r.html").read_text("utf-8")
     assert [it["values.style"] for it in truegate.load_report("report.json").records()] == [
         0.1,
         0.2,

@@ -209,12 +209,12 @@ def test_the_worst_case_of_a_price_that_varies_by_the_hour_is_its_dearest():
     hours = (datetime.now(UTC).replace(hour=hour) for hour in range(24))
     prices = {
         genai_prices.calc_price(
-            used, "deepseek-chat", provider_id="deepseek", genai_request_timestamp=it
+            used, "deepseek-r1", provider_id="deepseek", genai_request_timestamp=it
         ).total_price
         for it in hours
     }
     assert len(prices) > 1
-    assert charge_of(provider="deepseek", model="deepseek-chat").worst == max(prices) * 10**12
+    assert charge_of(provider="deepseek", model="deepseek-r1").worst == max(prices) * 10**12
 
 
 def test_a_call_is_priced_as_the_model_that_served_it():

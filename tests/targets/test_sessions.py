@@ -4,22 +4,22 @@ from aiohttp import web
 from tests.server import completion
 
 SHOP = """
-import sqlite3
+import threading
 
 class Shop:
     def __init__(self, case):
-        self.db = sqlite3.connect(":memory:")  # Which only its own thread may use.
-        self.db.execute("create table basket (item)")
+        self.own = threading.local()  # Like a database connection, only its thread can use it.
+        self.own.basket = []
         self.name = case.id
 
     def send(self, text):
-        self.db.execute("insert into basket values (?)", [text])
+        self.own.basket.append(text)
         if text == "bomb":
             raise ConnectionError("boom")
         return f"added {text}"
 
     def state(self):
-        return [item for item, in self.db.execute("select item from basket")]
+        return self.own.basket
 
     async def close(self):
         with open(f"closed-{self.name}", "a") as mark:

@@ -143,7 +143,7 @@ def _id(given: Json, digits: int) -> str:
     if found := _HEX.fullmatch(text.lower()):
         text = found[1].zfill(digits)  # Jaeger drops leading zeros.
     elif _BASE64[digits].fullmatch(text):
-        text = base64.urlsafe_b64decode(text + "==").hex()
+        text = base64.b64decode(text.replace("-", "+").replace("_", "/") + "==").hex()
     return text if text.strip("0") else ""
 
 
