@@ -9,7 +9,7 @@ ANSWER_BYTES = 100_000
 
 
 def run(folder, rounds):
-    source = f"def answer(text):\n    return text + 'x' * {ANSWER_BYTES}\n"
+    source = f"def answer(text):\n    return text + ' ' + 'x' * {ANSWER_BYTES}\n"
     (folder / "long_answers.py").write_text(source, "utf-8")
     target = {"type": "python", "function": "long_answers:answer"}
     suite = folder / "suite.yaml"
