@@ -82,11 +82,11 @@ def pull_request(rng, rates, trials, change, store):
     head, header, both, hashed = template(len(rates), store)
     passes = [sum(rng.random() < rate for _ in range(trials)) for rate in rates]
     lines = {f"c{n}": BaselineLine(f"c{n}", hashed, it, trials) for n, it in enumerate(passes)}
-    baseline = FileBaseline(BaselineFile(header, lines), head.plan.graders)
+    plan = structs.replace(head.plan, gate=Gate(block_if_worse=True))
+    baseline = FileBaseline(BaselineFile(header, lines), plan.graders, plan.gate)
     rates = change(rates, passes, trials)
     rows = [ways[rng.random() < rate] for ways, rate in zip(both, rates, strict=True)]
     rows = [structs.replace(row, baseline=baseline.prior(row)) for row in rows]
-    plan = structs.replace(head.plan, gate=Gate(block_if_worse=True))
     most = allowance(plan, passes.count(trials))
     plan = structs.replace(plan, baseline=baseline.pin(plan), reruns=RerunPlan(allowance=most))
     verdict, regressions = decided(plan, head, rows, reruns := [])
